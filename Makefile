@@ -1,0 +1,32 @@
+PYTHON ?= python3
+IMAGE ?= berth:$(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' scheduler/version.py)
+BUILDER ?= docker
+BIN := .venv/bin
+
+.PHONY: demo test lint bench deploy image
+
+demo: .venv/.ready ## Schedule a small workload on a real local API server
+	@$(BIN)/python examples/demo.py
+
+test: .venv/.ready ## Run every test
+	$(BIN)/pytest
+
+lint: .venv/.ready ## Check style, types and layers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.ready ## Race kube-scheduler; ARGS=--help shows the options
+	@$(BIN)/python -m benchmarks.drain $(ARGS)
+
+deploy: .venv/.ready ## Generate deploy/ from the chart
+	$(BIN)/python -m tests.support.chart
+
+image: ## Build the container image, named $(IMAGE)
+	$(BUILDER) build $(BUILD_ARGS) --tag $(IMAGE) .
+
+.venv/.ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@

@@ -1,0 +1,1 @@
+"""berth: a second scheduler for Kubernetes."""
