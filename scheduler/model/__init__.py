@@ -1,0 +1,1 @@
+"""API objects as small frozen values."""

@@ -1,0 +1,112 @@
+"""YAML or JSON text, as people and tools save it, split into JSON documents."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+import yaml
+
+from scheduler.model.errors import InputError
+
+# Real objects nest about 15 deep. The YAML library recurses in C, so unbounded nesting would crash the process.
+MAX_DEPTH = 100
+# What aliases may add to a file, in characters: enough to repeat a pod template 100,000 times.
+MAX_ALIAS_EXPANSION = 100_000_000
+
+_STARTS_AS_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
+_SPACE = re.compile(r"\s*")
+
+
+def split_documents(data: bytes) -> list[msgspec.Raw]:
+    """Every document in `data`, as JSON. Empty YAML documents are left out."""
+    try:
+        text = data.decode(json.detect_encoding(data))
+        return _json_documents(text) if _STARTS_AS_JSON.match(text) else _yaml_documents(text)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"line {line}: not UTF-8 text; save the file as UTF-8") from None
+    except json.JSONDecodeError as error:
+        raise InputError(f"line {error.lineno}, column {error.colno}: invalid JSON: {error.msg}") from None
+    except yaml.MarkedYAMLError as error:
+        raise InputError(f"{_place(error.problem_mark)}: invalid YAML: {error.problem}") from None
+    except (yaml.YAMLError, ValueError, TypeError) as error:
+        raise InputError(f"unreadable: {str(error).splitlines()[0]}") from None
+    except RecursionError:
+        raise InputError(f"nested deeper than {MAX_DEPTH} levels") from None
+
+
+def without_nulls(value: Any) -> Any:
+    """Kubernetes treats a null field as an absent one."""
+    if isinstance(value, dict):
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    return [without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def _json_documents(text: str) -> list[msgspec.Raw]:
+    try:
+        return [msgspec.json.decode(text, type=msgspec.Raw)]
+    except msgspec.DecodeError:
+        pass
+    # Several documents in a row, as `kubectl get -o json >> file` leaves them, or a mistake, whose line this finds.
+    documents, start = [], len(text) - len(text.lstrip())
+    while start < len(text):
+        document, end = json.JSONDecoder().raw_decode(text, start)
+        documents.append(msgspec.Raw(msgspec.json.encode(document)))
+        space = _SPACE.match(text, end)
+        start = space.end() if space else end
+    return documents
+
+
+def _yaml_documents(text: str) -> list[msgspec.Raw]:
+    _check_structure(text)
+    documents = yaml.load_all(text, Loader=yaml.CSafeLoader)
+    return [msgspec.Raw(msgspec.json.encode(document)) for document in documents if document is not None]
+
+
+@dataclass(slots=True)
+class _Collection:
+    anchor: str | None
+    size_before: int
+    keys: set[str] | None  # None for a sequence
+    children: int = field(default=0)
+
+
+def _check_structure(text: str) -> None:
+    """Refuses what the loader would crash on, or silently drop: deep nesting, alias bombs and repeated keys."""
+    stack: list[_Collection] = []
+    anchored_sizes: dict[str | None, int] = {}
+    size = 0
+    for event in yaml.parse(text, Loader=yaml.CSafeLoader):
+        if isinstance(event, yaml.CollectionEndEvent):
+            closed = stack.pop()
+            anchored_sizes[closed.anchor] = size - closed.size_before
+        if not isinstance(event, yaml.NodeEvent):
+            continue
+        if stack:
+            parent = stack[-1]
+            if parent.keys is not None and parent.children % 2 == 0 and isinstance(event, yaml.ScalarEvent):
+                if event.value in parent.keys and event.value != "<<":
+                    raise InputError(
+                        f"{_place(event.start_mark)}: the key {event.value!r} is repeated; "
+                        "if a new object starts here, put a line with --- before it"
+                    )
+                parent.keys.add(event.value)
+            parent.children += 1
+        if isinstance(event, yaml.ScalarEvent):
+            anchored_sizes[event.anchor] = len(event.value) + 1
+            size += len(event.value) + 1
+        elif isinstance(event, yaml.AliasEvent):
+            size += anchored_sizes.get(event.anchor, 0)
+            if size > len(text) + MAX_ALIAS_EXPANSION:
+                raise InputError(f"{_place(event.start_mark)}: aliases add over {MAX_ALIAS_EXPANSION:,} characters")
+        else:
+            stack.append(_Collection(event.anchor, size, set() if isinstance(event, yaml.MappingStartEvent) else None))
+            size += 1
+            if len(stack) > MAX_DEPTH:
+                raise InputError(f"{_place(event.start_mark)}: nested deeper than {MAX_DEPTH} levels")
+
+
+def _place(mark: Any) -> str:
+    return f"line {mark.line + 1}, column {mark.column + 1}"

@@ -1,0 +1,82 @@
+"""The kinds of object that scheduling reads: where the API serves each, and how its JSON becomes one of our values."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from sys import intern
+from typing import Any
+
+from msgspec import Raw, ValidationError, json
+
+from scheduler.model import wire
+from scheduler.model.errors import FieldError
+from scheduler.model.objects import ApiObject, Namespace, Node, Workload
+from scheduler.model.parse_pod import parse_pod
+from scheduler.model.parse_rules import parse_selector
+from scheduler.model.quantity import INT64_MAX, to_amount
+from scheduler.model.requests import parse_resources
+from scheduler.model.selectors import Selector
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    name: str
+    api_version: str
+    plural: str
+    decoder: json.Decoder[Any]
+    parse: Callable[[Any], ApiObject]
+    namespaced: bool = True
+    field_selector: str = ""
+
+    @property
+    def path(self) -> str:
+        return f"/{'apis' if '/' in self.api_version else 'api'}/{self.api_version}/{self.plural}"
+
+    def read(self, raw: Raw | bytes) -> tuple[ApiObject, str]:
+        """The object and its resource version."""
+        try:
+            decoded = self.decoder.decode(raw)
+        except ValidationError as error:
+            raise FieldError.from_msgspec(error) from None
+        return self.parse(decoded), decoded.metadata.resource_version
+
+
+def _node(node: wire.Node) -> Node:
+    allocatable = parse_resources(node.status.allocatable, "status.allocatable")
+    return Node(
+        uid=node.metadata.uid,
+        name=intern(node.metadata.name),
+        labels={intern(key): intern(value) for key, value in node.metadata.labels.items()},
+        # One below the largest request, so that a request too large for 64 bits fits nowhere.
+        allocatable={intern(name): min(to_amount(name, milli), INT64_MAX - 1) for name, milli in allocatable.items()},
+        taints=node.spec.taints,
+        unschedulable=node.spec.unschedulable,
+        images={intern(name): image.size_bytes for image in node.status.images for name in image.names or ()},
+    )
+
+
+def _namespace(namespace: wire.Object) -> Namespace:
+    return Namespace(namespace.metadata.uid, namespace.metadata.name, namespace.metadata.labels)
+
+
+def _workload(kind: str, workload: wire.Service | wire.ReplicaSet) -> Workload:
+    meta, given = workload.metadata, workload.spec.selector
+    selector = Selector.of(given) if isinstance(given, dict) else parse_selector(given, "spec.selector")
+    return Workload(meta.uid, kind, intern(meta.namespace), meta.name, selector)
+
+
+def _workload_kind(name: str, api_version: str, shape: type[wire.Object]) -> Kind:
+    return Kind(name, api_version, f"{name.lower()}s", json.Decoder(shape), partial(_workload, name))
+
+
+# Failed pods are watched, though they hold nothing, because their status tells when a kubelet refused one.
+POD = Kind("Pod", "v1", "pods", json.Decoder(wire.Pod), parse_pod, field_selector="status.phase!=Succeeded")
+NODE = Kind("Node", "v1", "nodes", json.Decoder(wire.Node), _node, namespaced=False)
+NAMESPACE = Kind("Namespace", "v1", "namespaces", json.Decoder(wire.Object), _namespace, namespaced=False)
+WORKLOADS = (
+    _workload_kind("Service", "v1", wire.Service),
+    _workload_kind("ReplicationController", "v1", wire.Service),
+    _workload_kind("ReplicaSet", "apps/v1", wire.ReplicaSet),
+    _workload_kind("StatefulSet", "apps/v1", wire.ReplicaSet),
+)
+KINDS = {kind.name: kind for kind in (NODE, NAMESPACE, *WORKLOADS, POD)}

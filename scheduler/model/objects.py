@@ -1,0 +1,108 @@
+"""The objects that scheduling reads. Like pods share one `PodSpec` and one mapping of labels."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from scheduler.model.rules import AffinityTerm, HostPort, NodeRules, SpreadConstraint, Taint, Toleration
+from scheduler.model.selectors import Labels, PodQuery, Selector, Value
+
+# Resource name and amount, sorted by name. CPU is in millicores; everything else is in whole units.
+Amounts = tuple[tuple[str, int], ...]
+
+
+class Requests(Value, frozen=True):
+    """What a pod asks of its node."""
+
+    amounts: Amounts = ()
+    # Scoring pretends that a container without a CPU or memory request makes a small one, so that such pods
+    # do not all pile onto one node. Upstream derives that in one way for the pod being placed (`incoming`), and in
+    # another for the pods already on a node (`resident`); the two differ only with pod-level resources.
+    incoming: Amounts = ()
+    resident: Amounts = ()
+
+
+class PodSpec(Struct, frozen=True, eq=False, gc=False):
+    scheduler_name: str
+    priority: int = 0
+    requests: Requests = Requests()
+    host_ports: tuple[HostPort, ...] = ()
+    images: tuple[str, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    node_rules: NodeRules = NodeRules()
+    affinity: tuple[AffinityTerm, ...] = ()
+    spread: tuple[SpreadConstraint, ...] = ()
+    gates: tuple[str, ...] = ()
+    has_volumes: bool = False  # claims, or disks that attach to the node
+    has_device_claims: bool = False
+    has_group: bool = False
+    fault: str = ""  # a field that cannot be read, which rules out placing the pod
+
+
+class Condition(Value, frozen=True):
+    """A `PodScheduled` condition whose status is False."""
+
+    reason: str
+    message: str
+
+
+class Pod(Struct, frozen=True, eq=False, gc=False):
+    uid: str
+    namespace: str
+    name: str
+    labels: Labels
+    spec: PodSpec
+    node_name: str = ""
+    version: str = ""
+    controller: tuple[str, str] | None = None  # kind and name
+    terminating: bool = False
+    finished: bool = False
+    failure: str = ""  # status.reason of a failed pod
+    condition: Condition | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def path(self) -> str:
+        return f"/api/v1/namespaces/{self.namespace}/pods/{self.name}"
+
+    def asks_same_as(self, other: "Pod") -> bool:
+        """Whether any scheduler must judge the two alike."""
+        same_spec = self.spec is other.spec or astuple(self.spec) == astuple(other.spec)
+        return same_spec and (self.labels, self.controller) == (other.labels, other.controller)
+
+
+def selects(query: PodQuery, pod: Pod | None) -> bool:
+    return pod is not None and query.matches(pod.namespace, pod.labels, pod.terminating)
+
+
+class Node(Struct, frozen=True, gc=False):
+    uid: str
+    name: str
+    labels: Labels
+    allocatable: Mapping[str, int]
+    taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
+    images: Mapping[str, int] = {}  # name to size in bytes
+
+
+class Namespace(Struct, frozen=True, gc=False):
+    uid: str
+    name: str
+    labels: Labels
+
+
+class Workload(Struct, frozen=True, gc=False):
+    """A Service or controller. Its selector says which pods default spreading keeps apart."""
+
+    uid: str
+    kind: str
+    namespace: str
+    name: str
+    selector: Selector
+
+
+ApiObject = Pod | Node | Namespace | Workload

@@ -1,0 +1,134 @@
+"""A pod, from the wire's shape to ours. Replicas are parsed once, and share the result."""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
+from sys import intern
+from typing import TypeVar
+
+from msgspec import msgpack
+from msgspec.structs import replace
+
+from scheduler.model import wire
+from scheduler.model.errors import FieldError
+from scheduler.model.objects import Condition, Pod, PodSpec
+from scheduler.model.parse_rules import parse_node_affinity, parse_pod_term, parse_spread
+from scheduler.model.requests import pod_requests
+from scheduler.model.rules import ANY_ADDRESS, AffinityTerm, HostPort, NodeRules
+from scheduler.model.selectors import Labels, Selector
+
+T = TypeVar("T")
+
+# The controllers whose selectors default spreading reads.
+_CONTROLLERS = {("v1", "ReplicationController"), ("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet")}
+_SHARED_LIMIT = 4096  # above the number of distinct applications in a large cluster
+_SHARED_SPEC_BYTES = 16_384  # ten times a usual spec; a larger one is parsed each time, so the cache stays small
+
+_encode = msgpack.Encoder().encode
+_decode = msgpack.Decoder(tuple[str, wire.PodSpec, tuple[wire.ContainerStatus, ...], bool]).decode
+
+
+def parse_pod(pod: wire.Pod) -> Pod:
+    meta, status = pod.metadata, pod.status
+    namespace = intern(meta.namespace)
+    node_name, pod.spec.node_name = intern(pod.spec.node_name), ""
+
+    condition, resize_infeasible = None, False
+    for each in status.conditions:
+        if each.type == "PodScheduled" and each.status == "False":
+            condition = Condition(each.reason, each.message)
+        elif each.type == "PodResizePending":
+            resize_infeasible = each.reason == "Infeasible"
+    controller = None
+    for owner in meta.owner_references:
+        if owner.controller and (owner.api_version, owner.kind) in _CONTROLLERS:
+            controller = intern(owner.kind), intern(owner.name)
+
+    statuses = status.init_container_statuses + status.container_statuses
+    fields_read = _encode((namespace, pod.spec, statuses, resize_infeasible))
+    return Pod(
+        uid=meta.uid,
+        namespace=namespace,
+        name=meta.name,
+        labels=_shared_labels(tuple(meta.labels.items())),
+        spec=(_shared_spec if len(fields_read) <= _SHARED_SPEC_BYTES else _parse_spec)(fields_read),
+        node_name=node_name,
+        version=meta.resource_version,
+        controller=controller,
+        terminating=meta.deletion_timestamp is not None,
+        finished=status.phase in ("Succeeded", "Failed"),
+        failure=status.reason if status.phase == "Failed" else "",
+        condition=condition,
+    )
+
+
+@lru_cache(maxsize=_SHARED_LIMIT)
+def _shared_labels(pairs: tuple[tuple[str, str], ...]) -> Labels:
+    return {intern(key): intern(value) for key, value in pairs}
+
+
+def _parse_spec(fields_read: bytes) -> PodSpec:
+    namespace, spec, statuses, resize_infeasible = _decode(fields_read)
+    faults: list[FieldError] = []
+
+    def readable(parsers: Iterator[Callable[[], T]]) -> tuple[T, ...]:
+        """A rule that cannot be read stops a pending pod, but a bound pod must still be charged to its node."""
+        parsed = []
+        for parse in parsers:
+            try:
+                parsed.append(parse())
+            except FieldError as error:
+                faults.append(error)
+        return tuple(parsed)
+
+    affinity = spec.affinity or wire.Affinity()
+    node_affinity = partial(
+        parse_node_affinity, affinity.node_affinity or wire.NodeAffinity(), "spec.affinity.nodeAffinity"
+    )
+    (node_rules,) = readable(iter([node_affinity])) or [NodeRules()]
+    terms = readable(_pod_terms(affinity, namespace))
+    spread = readable(
+        partial(parse_spread, constraint, f"spec.topologySpreadConstraints[{index}]")
+        for index, constraint in enumerate(spec.topology_spread_constraints)
+    )
+    sidecars = [container for container in spec.init_containers if container.restart_policy == "Always"]
+    return PodSpec(
+        scheduler_name=spec.scheduler_name,
+        priority=spec.priority,
+        requests=pod_requests(spec, statuses, resize_infeasible),
+        host_ports=tuple(
+            HostPort(port.host_port, port.protocol or "TCP", port.host_ip or ANY_ADDRESS)
+            for container in (*sidecars, *spec.containers)
+            for port in container.ports
+            if port.host_port > 0
+        ),
+        images=tuple(_with_tag(container.image) for container in (*spec.init_containers, *spec.containers)),
+        tolerations=spec.tolerations,
+        node_rules=replace(node_rules, selector=Selector.of(spec.node_selector)),
+        affinity=terms,
+        spread=spread,
+        gates=tuple(gate.name for gate in spec.scheduling_gates),
+        has_volumes=any(volume != wire.Volume() for volume in spec.volumes),
+        has_device_claims=bool(spec.resource_claims),
+        has_group=spec.scheduling_group is not None,
+        fault=str(faults[0]) if faults else "",
+    )
+
+
+_shared_spec = lru_cache(maxsize=_SHARED_LIMIT)(_parse_spec)
+
+
+def _pod_terms(affinity: wire.Affinity, namespace: str) -> Iterator[Callable[[], AffinityTerm]]:
+    for anti, field, terms in (
+        (False, "spec.affinity.podAffinity", affinity.pod_affinity or wire.PodAffinity()),
+        (True, "spec.affinity.podAntiAffinity", affinity.pod_anti_affinity or wire.PodAffinity()),
+    ):
+        for index, term in enumerate(terms.required):
+            yield partial(parse_pod_term, term, f"{field}.{wire.REQUIRED}[{index}]", namespace, anti, None)
+        for index, choice in enumerate(terms.preferred):
+            path = f"{field}.{wire.PREFERRED}[{index}]"
+            yield partial(parse_pod_term, choice.pod_affinity_term, path, namespace, anti, choice.weight)
+
+
+def _with_tag(image: str) -> str:
+    """Nodes list their images with a tag, and a missing tag means `latest`."""
+    return image if ":" in image.rpartition("/")[2] else f"{image}:latest"

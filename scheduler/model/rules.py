@@ -1,0 +1,106 @@
+"""The placement rules that pods and nodes carry: taints, ports, affinity and spread."""
+
+from collections.abc import Iterable
+
+from scheduler.model.selectors import EVERYTHING, Labels, Requirement, Selector, Value
+
+HOSTNAME_LABEL = "kubernetes.io/hostname"
+ZONE_LABEL = "topology.kubernetes.io/zone"
+ANY_ADDRESS = "0.0.0.0"
+
+
+class Taint(Value, frozen=True):
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+
+    def tolerated_by(self, tolerations: Iterable["Toleration"]) -> bool:
+        return any(
+            toleration.effect in ("", self.effect)
+            and toleration.key in ("", self.key)
+            and (
+                toleration.operator == "Exists"
+                or (toleration.operator in ("", "Equal") and toleration.value == self.value)
+            )
+            for toleration in tolerations
+        )
+
+    def repels(self, tolerations: Iterable["Toleration"]) -> bool:
+        return self.effect in ("NoSchedule", "NoExecute") and not self.tolerated_by(tolerations)
+
+    def __str__(self) -> str:
+        return f"{self.key}{'=' if self.value else ''}{self.value}:{self.effect}"
+
+
+class Toleration(Value, frozen=True):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class HostPort(Value, frozen=True):
+    number: int
+    protocol: str = "TCP"
+    address: str = ANY_ADDRESS
+
+    def clashes_with(self, other: "HostPort") -> bool:
+        return (self.number, self.protocol) == (other.number, other.protocol) and (
+            self.address == other.address or ANY_ADDRESS in (self.address, other.address)
+        )
+
+    def __str__(self) -> str:
+        return f"{'' if self.address == ANY_ADDRESS else self.address + ':'}{self.number}/{self.protocol}"
+
+
+class NodeTerm(Value, frozen=True):
+    """One node selector term: all of its requirements, on labels and on the node's name, must hold."""
+
+    labels: Selector
+    names: tuple[Requirement, ...] = ()
+
+    def __str__(self) -> str:
+        return ", ".join(filter(None, map(str, (self.labels, *self.names))))
+
+
+class NodeRules(Value, frozen=True):
+    """`nodeSelector` and node affinity. `required` is None when absent; otherwise one of its terms must hold."""
+
+    selector: Selector = EVERYTHING
+    required: tuple[NodeTerm, ...] | None = None
+    preferred: tuple[tuple[int, NodeTerm], ...] = ()
+
+    @property
+    def restricts(self) -> bool:
+        return self.required is not None or bool(self.selector.requirements)
+
+    def __str__(self) -> str:
+        alternatives = "" if self.required is None else " or ".join(f"({term})" for term in self.required) or "no term"
+        return " and ".join(filter(None, (str(self.selector), alternatives)))
+
+
+class AffinityTerm(Value, frozen=True):
+    """An inter-pod term. `weight` is 0 if the term is required."""
+
+    anti: bool
+    weight: int
+    topology_key: str
+    selector: Selector
+    namespaces: frozenset[str]
+    namespace_selector: Selector | None
+
+    def covers(self, namespace: str, namespace_labels: Labels) -> bool:
+        return namespace in self.namespaces or (
+            self.namespace_selector is not None and self.namespace_selector.matches(namespace_labels)
+        )
+
+
+class SpreadConstraint(Value, frozen=True):
+    hard: bool
+    topology_key: str
+    max_skew: int
+    selector: Selector = EVERYTHING
+    match_label_keys: tuple[str, ...] = ()
+    min_domains: int = 1
+    honors_affinity: bool = True
+    honors_taints: bool = False
