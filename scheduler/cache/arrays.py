@@ -1,0 +1,17 @@
+"""The array types that the cache and the plugins exchange."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Rows = NDArray[np.intp]  # row numbers in the node table
+Mask = NDArray[np.bool_]
+Ints = NDArray[np.int64]
+
+# Each cache of per-node arrays holds at most this many cells: 16 MB of int64, or 400 arrays at 5,000 nodes.
+_CELLS_PER_CACHE = 2_000_000
+_ARRAYS_PER_CACHE = 2048
+
+
+def array_limit(rows: int) -> int:
+    """How many arrays of this length a cache may hold."""
+    return max(64, min(_ARRAYS_PER_CACHE, _CELLS_PER_CACHE // rows))

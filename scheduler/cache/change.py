@@ -1,0 +1,41 @@
+"""What happened in the cluster, in the terms that plugins use to say what may help a pod that they rejected."""
+
+from enum import Flag, auto
+from typing import NamedTuple
+
+from scheduler.model.objects import Node, Pod
+
+
+class On(Flag):
+    """The names are kube-scheduler's, since they label `scheduler_queue_incoming_pods_total`."""
+
+    NodeAdd = auto()
+    NodeDelete = auto()
+    NodeUpdateLabel = auto()
+    NodeUpdateTaint = auto()  # cordoning too
+    NodeUpdateAllocatable = auto()
+    AssignedPodAdd = auto()
+    AssignedPodDelete = auto()
+    AssignedPodUpdate = auto()  # its labels or requests changed, or it began to terminate
+    NamespaceUpdate = auto()
+    WorkloadUpdate = auto()  # a Service or controller came, went or changed its selector
+
+
+class Change(NamedTuple):
+    what: On
+    row: int = -1  # of the node that it happened on
+    old_pod: Pod | None = None
+    new_pod: Pod | None = None
+
+
+def node_difference(old: Node | None, new: Node | None) -> On:
+    if old is None or new is None:
+        return On.NodeAdd if new else On.NodeDelete
+    what = On(0)
+    if old.labels != new.labels:
+        what |= On.NodeUpdateLabel
+    if (old.taints, old.unschedulable) != (new.taints, new.unschedulable):
+        what |= On.NodeUpdateTaint
+    if old.allocatable != new.allocatable:
+        what |= On.NodeUpdateAllocatable
+    return what

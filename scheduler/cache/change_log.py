@@ -1,0 +1,31 @@
+"""Which rows changed since a given moment, so that a cached array is patched and not computed again."""
+
+import numpy as np
+
+from scheduler.cache.arrays import Rows
+
+_KEPT = 2048  # further behind than this, computing every row is as quick
+
+
+class ChangeLog:
+    def __init__(self) -> None:
+        self.version = 0
+        self._rows = np.zeros(2 * _KEPT, np.intp)
+        self._end = 0
+
+    def record(self, row: int) -> None:
+        if self._end == len(self._rows):
+            self._rows = np.concatenate((self._rows[_KEPT:], self._rows[:_KEPT]))
+            self._end = _KEPT
+        self._rows[self._end] = row
+        self._end += 1
+        self.version += 1
+
+    def forget(self) -> None:
+        """Makes every earlier version too old to patch."""
+        self.version += _KEPT + 1
+
+    def since(self, version: int) -> Rows | None:
+        """The rows changed after `version`, perhaps with repeats, or None if that is too long ago."""
+        behind = self.version - version
+        return self._rows[self._end - behind : self._end] if behind <= _KEPT else None

@@ -1,0 +1,200 @@
+"""The node table: one row per node name, with its resources and labels as columns.
+
+A row lives while its node exists or a pod is charged to its name, and is then reused. `present` tells which rows
+have a node. Exact totals are Python integers; the columns hold copies that are clamped so that they cannot wrap.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from scheduler.cache.arrays import Ints, Mask, Rows, array_limit
+from scheduler.cache.change_log import ChangeLog
+from scheduler.cache.column import Column
+from scheduler.model.objects import Node, Pod
+from scheduler.model.rules import Taint
+
+V = TypeVar("V", bound=Hashable)
+
+# Scores add two amounts and multiply by 100, which must stay within 64 bits. This is 32Pi.
+SCORED_MAX = 2**55
+
+
+class Resource:
+    """One resource on every node. `free` is exact; the others serve scores and stop at SCORED_MAX."""
+
+    __slots__ = ("allocatable", "assumed", "free", "requested")
+
+    def __init__(self, rows: int) -> None:
+        self.free: Ints = np.zeros(rows, np.int64)
+        self.allocatable: Ints = np.zeros(rows, np.int64)
+        self.requested: Ints = np.zeros(rows, np.int64)
+        self.assumed: Ints = np.zeros(rows, np.int64)  # requested, with a small default for containers that ask nothing
+
+
+@dataclass(slots=True)
+class _Slot:
+    name: str
+    pods: dict[str, Pod] = field(default_factory=dict)
+    requested: dict[str, int] = field(default_factory=dict)
+    assumed: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Image:
+    size_bytes: int  # as the first node reported it, which is the one that kube-scheduler keeps
+    rows: set[int] = field(default_factory=set)
+
+
+class NodeTable:
+    def __init__(self) -> None:
+        self.nodes: list[Node | None] = []
+        self.row_of: dict[str, int] = {}
+        self.count = 0
+        self.images: dict[str, Image] = {}
+        self.node_changes = ChangeLog()
+        self.all_changes = ChangeLog()  # of a node, or of the pods on it
+        self._slots: list[_Slot] = []
+        self._unused: list[int] = []
+        self._resources: dict[str, Resource] = {}
+        self._columns: OrderedDict[Hashable, Column[Any]] = OrderedDict()
+        self._grow()
+
+    def get(self, name: str) -> Node | None:
+        row = self.row_of.get(name)
+        return None if row is None else self.nodes[row]
+
+    def name(self, row: int) -> str:
+        return self._slots[row].name
+
+    def pods(self, row: int) -> list[Pod]:
+        return list(self._slots[row].pods.values())
+
+    def resource(self, name: str) -> Resource:
+        return self._resources.get(name, self._not_offered)
+
+    def column(self, key: Hashable, read: Callable[[Node], V | None]) -> Column[V]:
+        """The column of `read`'s values, built on first use and kept up to date while it is in use."""
+        column = self._columns.get(key)
+        if column is None:
+            if len(self._columns) >= array_limit(len(self.nodes)):
+                self._columns.popitem(last=False)
+            column = self._columns[key] = Column(read, self.nodes)
+        self._columns.move_to_end(key)
+        return column
+
+    def label(self, key: str) -> Column[str]:
+        return self.column(("label", key), lambda node: node.labels.get(key))
+
+    def names(self) -> Column[str]:
+        return self.column("name", lambda node: node.name)
+
+    def taints(self) -> Column[tuple[Taint, ...]]:
+        return self.column("taints", lambda node: node.taints)
+
+    def set_node(self, name: str, node: Node | None) -> int:
+        """Adds, replaces or removes the node of this name, and returns its row."""
+        row = self._claim(name)
+        old, self.nodes[row] = self.nodes[row], node
+        self.present[row] = node is not None
+        self.count += (node is not None) - (old is not None)
+        self._index_images(row, old, node)
+        for column in self._columns.values():
+            column.update(row, node)
+        for resource in node.allocatable if node else ():
+            if resource not in self._resources:
+                self._add_resource(resource)
+        for resource in {*(old.allocatable if old else ()), *(node.allocatable if node else ())}:
+            self._publish(row, resource)
+        self.node_changes.record(row)
+        self._changed(row)
+        return row
+
+    def charge(self, pod: Pod, sign: int) -> int:
+        """Adds the pod to its node's totals (+1) or takes it off them (-1), and returns the node's row."""
+        row = self._claim(pod.node_name)
+        slot, requests = self._slots[row], pod.spec.requests
+        if sign > 0:
+            slot.pods[pod.uid] = pod
+        else:
+            del slot.pods[pod.uid]
+        amounts = (("pods", 1), *requests.amounts)
+        for totals, parts in ((slot.requested, amounts), (slot.assumed, requests.resident)):
+            for resource, amount in parts:
+                totals[resource] = totals.get(resource, 0) + sign * amount
+                if not totals[resource]:
+                    del totals[resource]
+        for resource in dict(amounts + requests.resident):
+            self._publish(row, resource)
+        self._changed(row)
+        return row
+
+    def refresh(self, pod: Pod) -> None:
+        """Keeps a newer copy of a pod that is charged exactly as before."""
+        self._slots[self.row_of[pod.node_name]].pods[pod.uid] = pod
+
+    def _publish(self, row: int, name: str) -> None:
+        columns = self._resources.get(name)
+        if columns is None:
+            return
+        slot, node = self._slots[row], self.nodes[row]
+        allocatable = node.allocatable.get(name, 0) if node else 0
+        requested = slot.requested.get(name, 0)
+        assumed = slot.assumed.get(name, requested)
+        columns.free[row] = allocatable - requested if allocatable > requested else 0
+        columns.allocatable[row] = allocatable if allocatable < SCORED_MAX else SCORED_MAX
+        columns.requested[row] = requested if requested < SCORED_MAX else SCORED_MAX
+        columns.assumed[row] = assumed if assumed < SCORED_MAX else SCORED_MAX
+
+    def _add_resource(self, name: str) -> None:
+        """Only a resource that some node offers gets columns, so pods cannot make the table wider."""
+        self._resources[name] = Resource(len(self.nodes))
+        for row in self.row_of.values():
+            self._publish(row, name)
+
+    def _index_images(self, row: int, old: Node | None, new: Node | None) -> None:
+        for name in old.images if old else ():
+            self.images[name].rows.remove(row)
+            if not self.images[name].rows:
+                del self.images[name]
+        for name, size_bytes in new.images.items() if new else ():
+            if name not in self.images:
+                self.images[name] = Image(size_bytes)
+            self.images[name].rows.add(row)
+
+    def _claim(self, name: str) -> int:
+        row = self.row_of.get(name)
+        if row is None:
+            if not self._unused:
+                self._grow()
+            row = self.row_of[name] = self._unused.pop()
+            self._slots[row].name = name
+        return row
+
+    def _changed(self, row: int) -> None:
+        self.all_changes.record(row)
+        slot = self._slots[row]
+        if not slot.pods and self.nodes[row] is None:
+            del self.row_of[slot.name]
+            self._unused.append(row)
+
+    def _grow(self) -> None:
+        """Grows by an eighth: every array operation pays for the spare rows."""
+        old = len(self.nodes)
+        added = old // 8 + 16
+        self.nodes += [None] * added
+        self._slots += [_Slot("") for _ in range(added)]
+        self._unused += reversed(range(old, old + added))
+        self.all_rows: Rows = np.arange(old + added)
+        self.present: Mask = np.array([node is not None for node in self.nodes])
+        self._not_offered = Resource(old + added)
+        for resource in self._resources.values():
+            for name in Resource.__slots__:
+                setattr(resource, name, np.pad(getattr(resource, name), (0, added)))
+        for column in self._columns.values():
+            column.codes = np.pad(column.codes, (0, added))
+        self.node_changes.forget()
+        self.all_changes.forget()
