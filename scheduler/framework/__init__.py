@@ -1,0 +1,1 @@
+"""The plugin interface, profiles, and the pipeline that filters and scores nodes."""

@@ -1,0 +1,149 @@
+"""The plugin interface. A plugin answers for many nodes at once, and defines only the methods that it needs."""
+
+from collections.abc import Hashable, Iterable
+from enum import Enum, auto
+from typing import Any, ClassVar, Final, Generic, Literal, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+from msgspec import Struct
+
+from scheduler.cache.arrays import Ints, Mask, Rows
+from scheduler.cache.change import Change, On
+from scheduler.cache.cluster import Cluster
+from scheduler.model.kinds import Kind
+from scheduler.model.objects import Pod
+
+MAX_SCORE = 100
+
+Signature = TypeVar("Signature", bound=Hashable)
+
+
+class Reads(Enum):
+    """What, besides the signature, a plugin's answer for one node depends on. That decides how long it is kept."""
+
+    NODE = auto()  # the Node object: asked again when it changes
+    NODE_AND_PODS = auto()  # the pods on it too: asked again when they change
+    CLUSTER = auto()  # anything: asked on every attempt
+
+
+class Skip(Enum):
+    SKIP = auto()
+
+
+SKIP: Final = Skip.SKIP
+OrSkip = Literal[Skip.SKIP] | None
+
+
+class Rejection(NamedTuple):
+    """The nodes, among the rows asked about, that fail for one reason."""
+
+    reason: str
+    nodes: Mask
+
+
+class Refusal(NamedTuple):
+    """The pod cannot go on, whatever the node."""
+
+    reason: str
+
+
+class Only(NamedTuple):
+    """No node but these can fit."""
+
+    names: frozenset[str]
+
+
+class Wait(NamedTuple):
+    """Hold the pod's room, and ask again whenever the cluster changes, for at most this long."""
+
+    seconds: float
+
+
+class Api(Protocol):
+    """The API server, for the stages that follow a decision. A failure is an exception."""
+
+    async def request(self, method: str, path: str, body: object = None) -> bytes: ...
+
+
+class PluginArgs(Struct, frozen=True, rename="camel"):
+    """A plugin's `pluginConfig` args."""
+
+
+class Plugin(Generic[Signature]):
+    """The class name is the plugin's name in the configuration. Methods up to `permit` must not do I/O."""
+
+    Args: ClassVar[type[PluginArgs]] = PluginArgs
+    reads: ClassVar[Reads] = Reads.CLUSTER
+    wakes_on: ClassVar[On] = ~On(0)  # the changes that may help a pod that this plugin rejected
+    watches: tuple[Kind, ...] = ()  # what it reads besides nodes and pods
+
+    def __init__(self, args: Any, cluster: Cluster) -> None:
+        """Raise `FieldError` for args that make no sense."""
+        self.cluster = cluster
+        self.nodes = cluster.nodes
+
+    def sign(self, pod: Pod) -> Signature:
+        """The part of the pod that this plugin reads. Pods with equal signatures share answers and wake together."""
+        return pod  # type: ignore[return-value]
+
+    def hint(self, signature: Signature, change: Change) -> bool:
+        """Whether a change named in `wakes_on` may help. By default, whether the node that changed now passes."""
+        if self.reads is Reads.CLUSTER or change.row < 0:
+            return True
+        return bool(self.nodes.present[change.row]) and not any(
+            rejection.nodes[0] for rejection in self.filter(signature, np.array([change.row]))
+        )
+
+    def advise(self, signature: Signature, rows: Rows) -> str:
+        """For `explain`: what would help on these nodes, which this plugin rejected."""
+        return ""
+
+    # The extension points, in the order in which a pod meets them.
+
+    def pre_enqueue(self, pod: Pod) -> Refusal | None:
+        raise NotImplementedError
+
+    def queue_sort(self, pod: Pod) -> Any:
+        """A sort key: the lowest goes first, and equals go in order of arrival."""
+        raise NotImplementedError
+
+    def pre_filter(self, signature: Signature) -> Refusal | Only | OrSkip:
+        return None
+
+    def filter(self, signature: Signature, rows: Rows) -> Iterable[Rejection]:
+        """`rows` may include rows without a node; answers for those are ignored."""
+        raise NotImplementedError
+
+    def post_filter(self, pod: Pod) -> str:
+        """Runs when no node fits. The result is appended to the pod's message."""
+        raise NotImplementedError
+
+    def pre_score(self, signature: Signature) -> OrSkip:
+        return None
+
+    def score(self, signature: Signature, rows: Rows) -> Ints:
+        """A score per row: 0 to MAX_SCORE, or anything that `normalize_score` brings into that range."""
+        raise NotImplementedError
+
+    def normalize_score(self, scores: Ints) -> Ints:
+        """Scales the feasible nodes' scores against each other, into a new array."""
+        raise NotImplementedError
+
+    def reserve(self, pod: Pod, node_name: str) -> Refusal | None:
+        raise NotImplementedError
+
+    def unreserve(self, pod: Pod, node_name: str) -> None:
+        """Undoes `reserve`. It may be called though `reserve` was not."""
+
+    def permit(self, pod: Pod, node_name: str) -> Refusal | Wait | None:
+        raise NotImplementedError
+
+    async def pre_bind(self, api: Api, pod: Pod, node_name: str) -> None:
+        raise NotImplementedError
+
+    async def bind(self, api: Api, pod: Pod, node_name: str) -> OrSkip:
+        """Runs again after an unclear outcome, so it must be safe to repeat. SKIP leaves the pod to the next binder."""
+        raise NotImplementedError
+
+    async def post_bind(self, api: Api, pod: Pod, node_name: str) -> None:
+        raise NotImplementedError

@@ -1,0 +1,51 @@
+"""Arithmetic that several scorers share. It follows upstream's step for step, since a rounding decides ties."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+from numpy.typing import NDArray
+
+from scheduler.cache.arrays import Ints, Rows
+from scheduler.cache.nodes import SCORED_MAX, NodeTable
+from scheduler.framework.plugin import MAX_SCORE, PluginArgs
+from scheduler.model.objects import Amounts
+from scheduler.model.requests import is_scalar
+
+
+class WeightedResource(PluginArgs, frozen=True):
+    name: str
+    weight: Annotated[int, Meta(ge=0, le=100)] = 1  # 0 means the default, as upstream
+
+
+DEFAULT_RESOURCES = (WeightedResource("cpu"), WeightedResource("memory"))
+
+
+def scored_amounts(resources: Sequence[WeightedResource], requests: Amounts) -> list[tuple[WeightedResource, int]]:
+    """The resources that a pod is scored on, each with its request. One such as a GPU counts only if requested."""
+    asked = dict(requests)
+    return [
+        (resource, min(asked.get(resource.name, 0), SCORED_MAX))
+        for resource in resources
+        if resource.name in asked or not (is_scalar(resource.name) or resource.name == "pods")
+    ]
+
+
+def usage_with(nodes: NodeTable, name: str, amount: int, rows: Rows, *, assumed: bool) -> tuple[Ints, Ints]:
+    """How much of a resource each node would have in use with `amount` added, up to all that it has; and that all."""
+    resource = nodes.resource(name)
+    allocatable = resource.allocatable[rows]
+    used = (resource.assumed if assumed else resource.requested)[rows]
+    used += amount
+    return np.minimum(used, allocatable, out=used), allocatable
+
+
+def share_of_highest(scores: Ints) -> Ints:
+    return scores * MAX_SCORE // (int(scores.max()) or 1)
+
+
+def round_half_up(values: NDArray[np.float64]) -> Ints:
+    """Go's `math.Round` for values that are not negative; NumPy's own rounds a half to even."""
+    whole = values.astype(np.int64)
+    return whole + (values - whole >= 0.5)

@@ -1,0 +1,157 @@
+"""Draws pods together or keeps them apart, by the pod's own terms and by those of the pods already placed."""
+
+from collections.abc import Iterator
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from msgspec import Meta
+
+from scheduler.cache.arrays import Ints, Mask, Rows
+from scheduler.cache.change import Change, On
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.column import MISSING
+from scheduler.framework.plugin import MAX_SCORE, SKIP, OrSkip, Plugin, PluginArgs, Rejection
+from scheduler.model.kinds import NAMESPACE
+from scheduler.model.objects import Pod, selects
+from scheduler.model.rules import AffinityTerm
+from scheduler.model.selectors import PodQuery
+
+# The pods that matter to a term: those that the incoming pod's query selects, or those that carry a term selecting it.
+Others = PodQuery | AffinityTerm
+
+
+class Company(NamedTuple):
+    """The required affinity terms. As upstream, one pod must meet them all."""
+
+    topology_keys: tuple[str, ...]
+    query: PodQuery
+    selects_itself: bool
+
+
+class Terms(NamedTuple):
+    company: Company | None = None
+    avoids: tuple[tuple[str, PodQuery], ...] = ()
+    avoided_by: tuple[tuple[str, AffinityTerm], ...] = ()
+    preferences: tuple[tuple[str, Others, int], ...] = ()
+
+
+_NO_TERMS = Terms()
+
+
+class InterPodAffinity(Plugin[Terms]):
+    class Args(PluginArgs, frozen=True):
+        hard_pod_affinity_weight: Annotated[int, Meta(ge=0, le=100)] = 1
+        ignore_preferred_terms_of_existing_pods: bool = False
+
+    wakes_on = ~(On.NodeUpdateTaint | On.NodeUpdateAllocatable | On.WorkloadUpdate)
+    watches = (NAMESPACE,)
+
+    def __init__(self, args: Args, cluster: Cluster) -> None:
+        super().__init__(args, cluster)
+        self._args = args
+
+    def sign(self, pod: Pod) -> Terms:
+        cluster, own = self.cluster, pod.spec.affinity
+        theirs = cluster.counts.terms_selecting(pod, cluster.namespace_labels(pod.namespace))
+        if not (own or theirs):
+            return _NO_TERMS
+
+        company = None
+        if required := [term for term in own if not (term.weight or term.anti)]:
+            query = PodQuery.all_of(map(cluster.query, required))
+            company = Company(tuple(term.topology_key for term in required), query, selects(query, pod))
+
+        preferences: list[tuple[str, Others, int]] = [
+            (term.topology_key, cluster.query(term), self._pull(term)) for term in own if term.weight
+        ]
+        if preferences or not self._args.ignore_preferred_terms_of_existing_pods:
+            preferences += [(term.topology_key, term, pull) for term in theirs if (pull := self._pull(term))]
+        return Terms(
+            company,
+            tuple((term.topology_key, cluster.query(term)) for term in own if term.anti and not term.weight),
+            tuple((term.topology_key, term) for term in theirs if term.anti and not term.weight),
+            tuple(preferences),
+        )
+
+    def _pull(self, term: AffinityTerm) -> int:
+        return -term.weight if term.anti else term.weight or self._args.hard_pod_affinity_weight
+
+    def _per_node(self, others: Others) -> Ints:
+        counts = self.cluster.counts
+        return counts.matching(others) if isinstance(others, PodQuery) else counts.carrying(others)
+
+    def _near(self, topology_key: str, others: Others) -> Mask:
+        """The rows that share a domain with one of these pods."""
+        return self.nodes.label(topology_key).domain_sums(self._per_node(others)) > 0
+
+    def pre_filter(self, terms: Terms) -> OrSkip:
+        return None if terms.company or terms.avoids or terms.avoided_by else SKIP
+
+    def filter(self, terms: Terms, rows: Rows) -> Iterator[Rejection]:
+        remaining = np.ones(len(rows), bool)  # a node is rejected for the first of the three that it fails
+        if terms.company:
+            remaining = self._in_company(terms.company)[rows]
+            yield Rejection("node(s) didn't match pod affinity rules", ~remaining)
+        for reason, apart in (
+            ("node(s) didn't match pod anti-affinity rules", terms.avoids),
+            ("node(s) didn't satisfy existing pods anti-affinity rules", terms.avoided_by),
+        ):
+            if apart:
+                too_near = np.zeros(len(self.nodes.all_rows), bool)
+                for topology_key, others in apart:
+                    too_near |= self._near(topology_key, others)
+                rejected = remaining & too_near[rows]
+                yield Rejection(reason, rejected)
+                remaining = remaining & ~rejected
+
+    def _in_company(self, company: Company) -> Mask:
+        near = np.array([self._near(key, company.query) for key in company.topology_keys])
+        if company.selects_itself and not near.any():
+            # The first of a group that only wants its own company could otherwise never start.
+            near = np.array([self.nodes.label(key).codes != MISSING for key in company.topology_keys])
+        return near.all(axis=0)  # type: ignore[return-value]
+
+    def pre_score(self, terms: Terms) -> OrSkip:
+        return None if terms.preferences else SKIP
+
+    def score(self, terms: Terms, rows: Rows) -> Ints:
+        pull_by_key: dict[str, Ints] = {}
+        for topology_key, others, pull in terms.preferences:
+            per_node = self._per_node(others) * pull
+            if topology_key in pull_by_key:
+                per_node += pull_by_key[topology_key]
+            pull_by_key[topology_key] = per_node
+        scores = np.zeros(len(rows), np.int64)
+        for topology_key, per_node in pull_by_key.items():
+            scores += self.nodes.label(topology_key).domain_sums(per_node)[rows]
+        return scores
+
+    def normalize_score(self, scores: Ints) -> Ints:
+        lowest = int(scores.min())
+        return (MAX_SCORE * ((scores - lowest) / (int(scores.max()) - lowest or 1))).astype(np.int64)
+
+    def hint(self, terms: Terms, change: Change) -> bool:
+        old, new = change.old_pod, change.new_pod
+        if not (old or new):
+            return True
+        # A companion's departure helps too: with the last one gone, the pod may start a new group anywhere.
+        if terms.company and selects(terms.company.query, old) != selects(terms.company.query, new):
+            return True
+        return any(_among(others, old) and not _among(others, new) for _, others in terms.avoids + terms.avoided_by)
+
+    def advise(self, terms: Terms, rows: Rows) -> str:
+        row = rows[0]
+        if terms.company and not self._in_company(terms.company)[row]:
+            keys = " and ".join(dict.fromkeys(terms.company.topology_keys))
+            return f"needs a pod with {str(terms.company.query.selector) or 'any labels'} in the same {keys}"
+        for topology_key, others in terms.avoids + terms.avoided_by:
+            if self._near(topology_key, others)[row]:
+                codes = self.nodes.label(topology_key).codes
+                host = np.flatnonzero((codes == codes[row]) & (self._per_node(others) > 0))[0]
+                other = next(pod for pod in self.nodes.pods(host) if _among(others, pod))
+                return f"{self.nodes.name(row)} shares its {topology_key} with {other.key}, on {other.node_name}"
+        return ""
+
+
+def _among(others: Others, pod: Pod | None) -> bool:
+    return selects(others, pod) if isinstance(others, PodQuery) else pod is not None and others in pod.spec.affinity

@@ -1,0 +1,219 @@
+"""Keeps like pods evenly spread over zones, nodes or any other label's values."""
+
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from scheduler.cache.arrays import Ints, Mask, Rows
+from scheduler.cache.change import Change, On
+from scheduler.cache.cluster import Cluster
+from scheduler.cache.column import MISSING
+from scheduler.cache.matching import meets_rules, repelled
+from scheduler.framework.plugin import MAX_SCORE, SKIP, OrSkip, Plugin, PluginArgs, Rejection
+from scheduler.framework.scoring import round_half_up
+from scheduler.model import wire
+from scheduler.model.errors import FieldError
+from scheduler.model.kinds import WORKLOADS
+from scheduler.model.objects import Pod, PodSpec, selects
+from scheduler.model.parse_rules import check_label_key, parse_spread
+from scheduler.model.rules import HOSTNAME_LABEL, ZONE_LABEL, NodeRules, SpreadConstraint, Toleration
+from scheduler.model.selectors import PodQuery, Selector, Value
+
+_SYSTEM_DEFAULTS = (SpreadConstraint(False, HOSTNAME_LABEL, 3), SpreadConstraint(False, ZONE_LABEL, 5))
+_SKEWED = "node(s) didn't match pod topology spread constraints"
+_UNLABELLED = -1  # the raw score of a node that lacks one of the labels
+
+
+class Scope(Value, frozen=True):
+    """The nodes whose pods a constraint counts."""
+
+    topology_key: str
+    needed_keys: tuple[str, ...]
+    node_rules: NodeRules
+    tolerations: tuple[Toleration, ...] | None  # None if taints do not matter
+
+
+class Rule(Value, frozen=True):
+    constraint: SpreadConstraint
+    scope: Scope
+    query: PodQuery
+    counts_itself: bool
+
+
+class Rules(Value, frozen=True):
+    hard: tuple[Rule, ...] = ()
+    soft: tuple[Rule, ...] = ()
+    defaulted: bool = False
+
+
+class _Domains(NamedTuple):
+    eligible: Mask  # per row
+    codes: Rows  # of the values that eligible nodes have
+
+
+_NO_RULES = Rules()
+
+
+class PodTopologySpread(Plugin[Rules]):
+    class Args(PluginArgs, frozen=True):
+        defaulting_type: Literal["System", "List"] = "System"
+        default_constraints: tuple[wire.SpreadConstraint, ...] = ()
+
+    wakes_on = ~(On.NodeUpdateAllocatable | On.NamespaceUpdate)
+
+    def __init__(self, args: Args, cluster: Cluster) -> None:
+        super().__init__(args, cluster)
+        self._system_defaults = args.defaulting_type == "System"
+        if self._system_defaults and args.default_constraints:
+            raise FieldError("defaultingType", 'must be "List" when defaultConstraints are given')
+        self._defaults = _SYSTEM_DEFAULTS if self._system_defaults else _parse_defaults(args.default_constraints)
+        self.watches = WORKLOADS if self._defaults else ()
+        self._rules = lru_cache(maxsize=4096)(self._make_rules)
+        self._domains_at = lru_cache(maxsize=128)(self._find_domains)
+
+    def sign(self, pod: Pod) -> Rules:
+        siblings = None
+        if not pod.spec.spread:
+            siblings = self.cluster.workloads.siblings(pod)
+            if not (siblings.requirements and self._defaults):
+                return _NO_RULES
+        return self._rules(pod.spec, pod.namespace, tuple(pod.labels.items()), siblings)
+
+    def _make_rules(
+        self, spec: PodSpec, namespace: str, pairs: tuple[tuple[str, str], ...], siblings: Selector | None
+    ) -> Rules:
+        labels, constraints = dict(pairs), spec.spread or self._defaults
+
+        def rule(constraint: SpreadConstraint) -> Rule:
+            revision = {key: labels[key] for key in constraint.match_label_keys if key in labels}
+            selector = siblings or constraint.selector & Selector.of(revision)
+            # The system defaults must also work in a cluster whose nodes have no zone.
+            peers = () if siblings and self._system_defaults else constraints
+            scope = Scope(
+                constraint.topology_key,
+                tuple(peer.topology_key for peer in peers if peer.hard == constraint.hard),
+                spec.node_rules if constraint.honors_affinity else NodeRules(),
+                spec.tolerations if constraint.honors_taints else None,
+            )
+            # An empty selector counts every pod in the namespace, where kube-scheduler 1.34 counts none.
+            query = PodQuery(frozenset([namespace]), selector, counts_terminating=False)
+            return Rule(constraint, scope, query, selector.matches(labels))
+
+        return Rules(
+            hard=tuple(rule(constraint) for constraint in constraints if constraint.hard),
+            soft=tuple(rule(constraint) for constraint in constraints if not constraint.hard),
+            defaulted=siblings is not None,
+        )
+
+    def _domains(self, scope: Scope) -> _Domains:
+        return self._domains_at(scope, self.nodes.node_changes.version)
+
+    def _find_domains(self, scope: Scope, _version: int) -> _Domains:
+        rows = self.nodes.all_rows
+        eligible = self.nodes.present & self._labelled(scope, rows) & meets_rules(self.nodes, scope.node_rules, rows)
+        if scope.tolerations is not None:
+            eligible &= ~repelled(self.nodes, scope.tolerations, rows)
+        return _Domains(eligible, np.bincount(self.nodes.label(scope.topology_key).codes[eligible]).nonzero()[0])
+
+    def _labelled(self, scope: Scope, rows: Rows) -> Mask:
+        labelled = np.ones(len(rows), bool)
+        for key in scope.needed_keys:
+            labelled &= self.nodes.label(key).codes[rows] != MISSING
+        return labelled
+
+    def _per_domain(self, rule: Rule) -> Ints:
+        column = self.nodes.label(rule.scope.topology_key)
+        return column.sums(self.cluster.counts.matching(rule.query), self._domains(rule.scope).eligible)
+
+    def _fewest(self, rule: Rule, per_domain: Ints) -> int:
+        codes = self._domains(rule.scope).codes
+        return int(per_domain[codes].min()) if len(codes) >= max(rule.constraint.min_domains, 1) else 0
+
+    def pre_filter(self, rules: Rules) -> OrSkip:
+        return None if rules.hard else SKIP
+
+    def filter(self, rules: Rules, rows: Rows) -> Iterator[Rejection]:
+        remaining = np.ones(len(rows), bool)  # a node is rejected for the first constraint that it fails
+        for rule in rules.hard:
+            codes = self.nodes.label(rule.scope.topology_key).codes[rows]
+            labelled = codes != MISSING
+            yield Rejection(f"{_SKEWED} (missing required label)", remaining & ~labelled)
+            remaining = remaining & labelled
+            per_domain = self._per_domain(rule)
+            skewed = (per_domain > self._fewest(rule, per_domain) + rule.constraint.max_skew - rule.counts_itself)[
+                codes
+            ]
+            yield Rejection(_SKEWED, remaining & skewed)
+            remaining = remaining & ~skewed
+
+    def pre_score(self, rules: Rules) -> OrSkip:
+        return None if rules.soft else SKIP
+
+    def score(self, rules: Rules, rows: Rows) -> Ints:
+        scores = np.full(len(rows), _UNLABELLED, np.int64)
+        if not rules.soft:
+            return scores
+        labelled = self._labelled(rules.soft[0].scope, rows)
+        rows = rows[labelled]
+        crowding = np.zeros(len(rows))
+        for rule in rules.soft:
+            column = self.nodes.label(rule.scope.topology_key)
+            codes = column.codes[rows]
+            if rule.scope.topology_key == HOSTNAME_LABEL:
+                counts, domains = self.cluster.counts.matching(rule.query)[rows], len(rows)
+            else:
+                per_domain, candidates = self._per_domain(rule), np.bincount(codes, minlength=len(column.values))
+                if blank := column.code(""):  # upstream takes a missing label and an empty one for the same domain
+                    for tally in (per_domain, candidates):
+                        tally[blank], tally[MISSING] = tally[blank] + tally[MISSING], 0
+                counts, domains = per_domain[codes], int(np.count_nonzero(candidates))
+            crowding += (counts * math.log(domains + 2) + (rule.constraint.max_skew - 1)) * (codes != MISSING)
+        scores[labelled] = round_half_up(crowding)
+        return scores
+
+    def normalize_score(self, scores: Ints) -> Ints:
+        labelled: Mask = scores != _UNLABELLED
+        highest = int(scores.max())
+        if highest <= 0:
+            return MAX_SCORE * labelled.astype(np.int64)
+        lowest = int(scores[labelled].min())
+        return MAX_SCORE * (highest + lowest - scores) // highest * labelled
+
+    def hint(self, rules: Rules, change: Change) -> bool:
+        if change.what is On.WorkloadUpdate:
+            return rules.defaulted
+        old, new = change.old_pod, change.new_pod
+        return not (old or new) or any(selects(rule.query, old) != selects(rule.query, new) for rule in rules.hard)
+
+    def advise(self, rules: Rules, rows: Rows) -> str:
+        row, advice = rows[0], []
+        for rule in rules.hard:
+            key = rule.scope.topology_key
+            column, per_domain = self.nodes.label(key), self._per_domain(rule)
+            code, fewest = column.codes[row], self._fewest(rule, per_domain)
+            if code == MISSING:
+                advice.append(f"{self.nodes.name(row)} has no label {key}")
+            elif per_domain[code] + rule.counts_itself - fewest > rule.constraint.max_skew:
+                advice.append(
+                    f"{key}={column.values[code]} has {per_domain[code]} matching pod(s) and the emptiest domain "
+                    f"has {fewest}; maxSkew is {rule.constraint.max_skew}"
+                )
+        return "\n".join(advice)
+
+
+def _parse_defaults(given: tuple[wire.SpreadConstraint, ...]) -> tuple[SpreadConstraint, ...]:
+    parsed: dict[tuple[str, bool], SpreadConstraint] = {}
+    for index, each in enumerate(given):
+        path = f"defaultConstraints[{index}]"
+        check_label_key(each.topology_key, f"{path}.topologyKey")
+        if each.label_selector is not None:
+            raise FieldError(
+                f"{path}.labelSelector", "must be left out: it comes from each pod's Services and controller"
+            )
+        constraint = parse_spread(each, path)
+        if parsed.setdefault((constraint.topology_key, constraint.hard), constraint) is not constraint:
+            raise FieldError(path, "repeats the topologyKey and whenUnsatisfiable of an earlier constraint")
+    return tuple(parsed.values())
