@@ -1,0 +1,1 @@
+"""`KubeSchedulerConfiguration`: parsed, defaulted, validated, and built into profiles."""

@@ -1,0 +1,119 @@
+"""A configuration file's bytes, checked and turned into the core's policy."""
+
+import re
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from scheduler.cache.cluster import Cluster
+from scheduler.config import strict
+from scheduler.config.profiles import NOT_BUILT, Registry, build_profile, multi_point, plugin_args, plugin_sets
+from scheduler.config.schema import Configuration, LeaderElection, ProfileConfig, seconds
+from scheduler.core.scheduler import Policy
+from scheduler.model.documents import split_documents, without_nulls
+from scheduler.model.errors import FieldError, InputError
+
+MAX_BYTES = 2**20  # what a ConfigMap can hold
+
+_OBJECT_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
+
+
+def parse_configuration(data: bytes, source: str, registry: Registry) -> Configuration:
+    """A configuration that `build_policy` will accept. `source` names it in errors."""
+    try:
+        if len(data) > MAX_BYTES:
+            raise InputError(f"larger than {MAX_BYTES:,} bytes")
+        documents = [without_nulls(msgspec.json.decode(document)) for document in split_documents(data)]
+        if len(documents) != 1 or not isinstance(documents[0], dict):
+            raise InputError(
+                "must hold one KubeSchedulerConfiguration; `berth config default` prints one to start from"
+            )
+        if (kind := documents[0].get("kind")) not in (None, "KubeSchedulerConfiguration"):
+            raise FieldError("kind", f"must be KubeSchedulerConfiguration, not {kind}")
+        config = _with_defaults(strict.convert(documents[0], Configuration))
+        _check(config)
+        build_policy(config, registry, Cluster())
+    except (InputError, msgspec.DecodeError) as error:
+        raise InputError(f"{source}: {error}") from None
+    except RecursionError:
+        raise InputError(f"{source}: nested too deeply") from None
+    return config
+
+
+def default_configuration() -> Configuration:
+    return _with_defaults(Configuration("kubescheduler.config.k8s.io/v1", "KubeSchedulerConfiguration"))
+
+
+def build_policy(config: Configuration, registry: Registry, cluster: Cluster) -> Policy:
+    profiles = {}
+    for index, given in enumerate(config.profiles):
+        try:
+            if given.scheduler_name in profiles:
+                raise FieldError("schedulerName", f"an earlier profile is also named {given.scheduler_name}")
+            profiles[given.scheduler_name] = build_profile(given, registry, cluster)
+            if len({profile.queue_sort.name for profile in profiles.values()}) > 1:
+                raise FieldError("plugins.queueSort", "must be the same in every profile, since they share one queue")
+        except FieldError as error:
+            raise error.under(f"profiles[{index}]") from None
+    return Policy(profiles, config.pod_initial_backoff_seconds, config.pod_max_backoff_seconds)
+
+
+def notes(config: Configuration) -> list[str]:
+    """What the file asks for and will not get."""
+    enabled = {ref.name for each in config.profiles for given in plugin_sets(each).values() for ref in given.enabled}
+    configured = {entry.name for profile in config.profiles for entry in profile.plugin_config}
+    lacking = sorted((enabled | configured) & NOT_BUILT)
+    return [f"ignoring plugins that berth does not have: {', '.join(lacking)}"] if lacking else []
+
+
+def spelled_out(config: Configuration, registry: Registry) -> dict[str, Any]:
+    """The configuration as plain data, with every default plugin and arg written in."""
+    document = msgspec.json.decode(msgspec.json.encode(config))
+    for profile, written in zip(config.profiles, document["profiles"], strict=True):
+        everywhere = multi_point(profile)
+        written["plugins"]["multiPoint"] = {"disabled": [{"name": "*"}], "enabled": everywhere}
+        named = [*everywhere, *(ref for given in plugin_sets(profile).values() for ref in given.enabled)]
+        written["pluginConfig"] = [
+            {"name": name, "args": args}
+            for name in dict.fromkeys(ref.name for ref in named if ref.name not in NOT_BUILT)
+            if (args := msgspec.to_builtins(plugin_args(profile, name, registry)))
+        ]
+    plain: dict[str, Any] = without_nulls(msgspec.json.decode(msgspec.json.encode(document)))
+    return plain
+
+
+def _with_defaults(config: Configuration) -> Configuration:
+    profiles, election = config.profiles or (ProfileConfig(),), config.leader_election
+    # Upstream's default, kube-scheduler's own Lease, would stop the cluster's scheduler whenever we led.
+    election = replace(election, resource_name=election.resource_name or profiles[0].scheduler_name)
+    return replace(config, profiles=profiles, leader_election=election)
+
+
+def _check(config: Configuration) -> None:
+    if config.extenders:
+        raise FieldError("extenders", "berth cannot call extenders yet, and will not bind pods without asking them")
+    if config.pod_max_backoff_seconds < config.pod_initial_backoff_seconds:
+        raise FieldError("podMaxBackoffSeconds", "must be at least podInitialBackoffSeconds")
+    if config.leader_election.leader_elect:
+        try:
+            _check_election(config.leader_election)
+        except FieldError as error:
+            raise error.under("leaderElection") from None
+
+
+def _check_election(election: LeaderElection) -> None:
+    if election.resource_lock not in ("", "leases"):
+        raise FieldError("resourceLock", 'must be "leases"')
+    for path, name in (("resourceName", election.resource_name), ("resourceNamespace", election.resource_namespace)):
+        if name and not _OBJECT_NAME.fullmatch(name):
+            raise FieldError(path, f"{name!r} cannot name an object: use lower-case letters, digits, - and .")
+    lease = seconds(election.lease_duration, "leaseDuration")
+    renew = seconds(election.renew_deadline, "renewDeadline")
+    retry = seconds(election.retry_period, "retryPeriod")
+    if retry <= 0:
+        raise FieldError("retryPeriod", "must be greater than zero")
+    if renew <= retry:
+        raise FieldError("renewDeadline", "must be longer than retryPeriod")
+    if lease <= renew:
+        raise FieldError("leaseDuration", "must be longer than renewDeadline")

@@ -1,0 +1,113 @@
+"""From a profile's `plugins` and `pluginConfig` to a `Profile`, by kube-scheduler's rules for merging them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from msgspec.structs import fields
+
+from scheduler.cache.cluster import Cluster
+from scheduler.config import strict
+from scheduler.config.schema import PluginRef, PluginSet, ProfileConfig
+from scheduler.framework.plugin import Plugin, PluginArgs
+from scheduler.framework.profile import POINTS, Profile, defines
+from scheduler.model.errors import FieldError, did_you_mean
+
+Registry = Mapping[str, Callable[[], type[Plugin[Any]]]]
+
+_DEFAULT_PLUGINS = (
+    PluginRef("SchedulingGates"),
+    PluginRef("PrioritySort"),
+    PluginRef("NodeUnschedulable"),
+    PluginRef("NodeName"),
+    PluginRef("TaintToleration", 3),
+    PluginRef("NodeAffinity", 2),
+    PluginRef("NodePorts"),
+    PluginRef("NodeResourcesFit", 1),
+    PluginRef("PodTopologySpread", 2),
+    PluginRef("InterPodAffinity", 2),
+    PluginRef("NodeResourcesBalancedAllocation", 1),
+    PluginRef("ImageLocality", 1),
+    PluginRef("DefaultBinder"),
+)
+
+# kube-scheduler's plugins that berth lacks. A file may name them: the pods that would need them are never bound.
+NOT_BUILT = frozenset(
+    ["DefaultPreemption", "DynamicResources", "NodeVolumeLimits", "VolumeBinding", "VolumeRestrictions", "VolumeZone"]
+)
+# Gone from kube-scheduler, but still found in the `disabled` lists of older files.
+_RETIRED = frozenset(["AzureDiskLimits", "CinderLimits", "EBSLimits", "GCEPDLimits", "SelectorSpread"])
+
+
+def plugin_sets(config: ProfileConfig) -> dict[str, PluginSet]:
+    return {field.encode_name: getattr(config.plugins, field.name) for field in fields(config.plugins)}
+
+
+def multi_point(config: ProfileConfig) -> list[PluginRef]:
+    """The defaults that are not disabled, each in its place even if enabled again, and then the other enabled ones."""
+    given = config.plugins.multi_point
+    disabled = {ref.name for ref in given.disabled}
+    defaults = [] if "*" in disabled else [ref for ref in _DEFAULT_PLUGINS if ref.name not in disabled]
+    return list({ref.name: ref for ref in (*defaults, *given.enabled) if ref.name not in NOT_BUILT}.values())
+
+
+def build_profile(config: ProfileConfig, registry: Registry, cluster: Cluster) -> Profile:
+    _check_names(config, registry)
+    sets, everywhere = plugin_sets(config), multi_point(config)
+    names = {point: list(_names_at(point, sets[point], everywhere, registry)) for point in POINTS}
+    if len(names["queueSort"]) != 1:
+        raise FieldError("plugins.queueSort", f"needs exactly one plugin, and has {len(names['queueSort'])}")
+    if not names["bind"]:
+        raise FieldError("plugins.bind", "needs a plugin, such as DefaultBinder")
+
+    plugins = {}
+    positions = {entry.name: index for index, entry in enumerate(config.plugin_config)}
+    # A plugin that is configured but not enabled is built too, so that its args are checked.
+    for name in dict.fromkeys([*positions, *(name for point in POINTS for name in names[point])]):
+        if name not in NOT_BUILT:
+            try:
+                plugins[name] = registry[name]()(plugin_args(config, name, registry), cluster)
+            except FieldError as error:
+                raise error.under(f"pluginConfig[{positions.get(name, name)}].args") from None
+
+    weights = {ref.name: ref.weight or 1 for ref in (*everywhere, *sets["score"].enabled)}
+    members = {point: [plugins[name] for name in names[point]] for point in POINTS}
+    return Profile(config.scheduler_name, cluster, members, weights)
+
+
+def plugin_args(config: ProfileConfig, name: str, registry: Registry) -> PluginArgs:
+    given = next((entry.args for entry in config.plugin_config if entry.name == name), {})
+    if given.get("kind", f"{name}Args") != f"{name}Args":
+        raise FieldError("kind", f"must be {name}Args")
+    args = {key: value for key, value in given.items() if key not in ("apiVersion", "kind")}
+    return strict.convert(args, registry[name]().Args)
+
+
+def _names_at(point: str, given: PluginSet, everywhere: list[PluginRef], registry: Registry) -> Iterator[str]:
+    """In upstream's order: those that override `multiPoint`, then `multiPoint`'s own, then the rest."""
+    enabled = [ref.name for ref in given.enabled if ref.name not in NOT_BUILT]
+    for index, ref in enumerate(given.enabled):
+        if ref.name in enabled and not defines(registry[ref.name](), POINTS[point]):
+            raise FieldError(f"plugins.{point}.enabled[{index}].name", f"{ref.name} is not a {point} plugin")
+    disabled = {ref.name for ref in given.disabled}
+    inherited = [
+        ref.name
+        for ref in everywhere
+        if not disabled & {"*", ref.name} and defines(registry[ref.name](), POINTS[point])
+    ]
+    yield from (name for name in enabled if name in inherited)
+    yield from (name for name in inherited if name not in enabled)
+    yield from (name for name in enabled if name not in inherited)
+
+
+def _check_names(config: ProfileConfig, registry: Registry) -> None:
+    known = {*registry, *NOT_BUILT}
+    lists = [("pluginConfig", [entry.name for entry in config.plugin_config], known)]
+    for point, given in plugin_sets(config).items():
+        lists.append((f"plugins.{point}.enabled", [ref.name for ref in given.enabled], known))
+        lists.append((f"plugins.{point}.disabled", [ref.name for ref in given.disabled], {"*", *known, *_RETIRED}))
+    for path, names, allowed in lists:
+        for index, name in enumerate(names):
+            if name not in allowed:
+                raise FieldError(f"{path}[{index}].name", f"unknown plugin {name!r}{did_you_mean(name, known)}")
+            if name in names[:index] and not path.endswith("disabled"):
+                raise FieldError(f"{path}[{index}].name", f"{name} is listed twice")

@@ -1,0 +1,31 @@
+"""What the core asks its caller to do."""
+
+from typing import NamedTuple
+
+from scheduler.framework.profile import Profile
+from scheduler.model.objects import Condition, Pod
+
+UNSCHEDULABLE = "Unschedulable"  # node autoscalers add machines for this reason, so it is never used for an error
+SCHEDULER_ERROR = "SchedulerError"
+
+
+class Bind(NamedTuple):
+    """The pod's room is held. Bind it, and call `Core.bind_failed` if that fails."""
+
+    pod: Pod
+    node_name: str
+    profile: Profile
+    attempts: int
+    queued_at: float
+
+
+class Unplaced(NamedTuple):
+    """Tell the pod's owner why it waits."""
+
+    pod: Pod
+    profile: Profile
+    condition: Condition
+    cause: Exception | None = None
+
+
+Action = Bind | Unplaced

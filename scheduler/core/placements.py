@@ -1,0 +1,51 @@
+"""Pods from the choice of a node until the watch shows them bound: Reserve, Permit, and the one way back."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from scheduler.cache.change import Change
+from scheduler.cache.cluster import Cluster
+from scheduler.framework.plugin import Refusal, Wait
+from scheduler.framework.profile import Profile
+from scheduler.framework.step import PluginError, Step
+from scheduler.model.objects import Pod
+
+# As upstream: no plugin may hold a pod's room for longer.
+_MAX_PERMIT_SECONDS = 15 * 60
+
+
+@dataclass(slots=True, eq=False)
+class Placement:
+    pod: Pod
+    node_name: str
+    profile: Profile
+    deadlines: dict[Step, float] = field(default_factory=dict)  # of the Permit plugins that have yet to approve
+
+    def assume(self, cluster: Cluster) -> list[Change]:
+        return cluster.set_pod(self.pod.uid, replace(self.pod, node_name=self.node_name))
+
+    def reserve(self) -> tuple[Step, Refusal] | None:
+        for step in self.profile.reserve:
+            if refusal := step.call(self.pod, self.node_name):
+                self.profile.reserve_denials[step.name] += 1
+                return step, refusal
+        return None
+
+    def permit(self, now: float) -> tuple[Step, Refusal] | None:
+        """Asks the plugins that have not approved. Unless one refuses, the pod may go once `deadlines` is empty."""
+        for step in list(self.deadlines) or self.profile.permit:
+            answer = step.call(self.pod, self.node_name)
+            if isinstance(answer, Refusal):
+                return step, answer
+            if not isinstance(answer, Wait):
+                self.deadlines.pop(step, None)
+            elif self.deadlines.setdefault(step, now + min(answer.seconds, _MAX_PERMIT_SECONDS)) <= now:
+                return step, Refusal(f"rejected due to timeout after waiting {answer.seconds:g}s at plugin {step.name}")
+        return None
+
+    def unreserve(self) -> None:
+        for step in self.profile.unreserve:
+            with suppress(PluginError):  # it is counted, and the other plugins must still let go
+                step.call(self.pod, self.node_name)

@@ -1,0 +1,118 @@
+"""Where each of our pending pods is, and which goes next.
+
+An entry is in exactly one place, and `move` is the only way between places. Heaps are not searched: an item whose
+ticket is no longer its entry's is skipped when it surfaces.
+"""
+
+import heapq
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import Enum
+from itertools import count
+from typing import Any
+
+from scheduler.cache.change import Change
+from scheduler.core.parking import Blockers, Parking
+from scheduler.framework.profile import Profile
+from scheduler.model.objects import Pod
+
+
+class Place(Enum):
+    """The values label kube-scheduler's metrics."""
+
+    ACTIVE = "active"
+    BACKOFF = "backoff"
+    PARKED = "unschedulable"
+    GATED = "gated"
+    OUT = ""  # being tried, or placed and not yet seen bound
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    pod: Pod
+    profile: Profile
+    place: Place = Place.OUT
+    ticket: int = 0
+    sort_key: Any = None
+    queued_at: float | None = None
+    attempts: int = 0
+    backoff_until: float = 0
+    errored: bool = False  # its last attempt failed for a reason other than the cluster's state
+    blockers: Blockers = field(default_factory=dict)
+
+
+class _Heap:
+    def __init__(self) -> None:
+        self._items: list[tuple[Any, int, Entry]] = []
+        self._compact_at = 0
+
+    def push(self, key: Any, entry: Entry) -> None:
+        if len(self._items) > self._compact_at:  # a standby never pops, so it would keep every pod that it ever saw
+            self._items = [item for item in self._items if item[1] == item[2].ticket]
+            heapq.heapify(self._items)
+            self._compact_at = 2 * len(self._items) + 64
+        heapq.heappush(self._items, (key, entry.ticket, entry))
+
+    def first(self) -> Entry | None:
+        while self._items:
+            _, ticket, entry = self._items[0]
+            if ticket == entry.ticket:
+                return entry
+            heapq.heappop(self._items)
+        return None
+
+
+class Queue:
+    def __init__(self) -> None:
+        self.entries: dict[str, Entry] = {}
+        self.sizes: Counter[Place] = Counter()
+        self.incoming: Counter[tuple[Place, str]] = Counter()
+        self._tickets = count(1)
+        self._active = _Heap()
+        self._backing_off = {False: _Heap(), True: _Heap()}  # by `errored`
+        self._parking = Parking()
+
+    def add(self, entry: Entry) -> None:
+        self.entries[entry.pod.uid] = entry
+        self.sizes[entry.place] += 1
+
+    def remove(self, uid: str) -> None:
+        if entry := self.entries.pop(uid, None):
+            self.move(entry, Place.OUT)
+            self.sizes[Place.OUT] -= 1
+
+    def move(self, entry: Entry, place: Place, event: str = "") -> None:
+        if entry.place in (Place.PARKED, Place.GATED):
+            self._parking.discard(entry.pod.uid)
+        self.sizes[entry.place] -= 1
+        self.sizes[place] += 1
+        entry.place, entry.ticket = place, next(self._tickets)
+        if event:
+            self.incoming[place, event] += 1
+        if place is Place.ACTIVE:
+            self._active.push(entry.sort_key, entry)
+        elif place is Place.BACKOFF:
+            self._backing_off[entry.errored].push(entry.backoff_until, entry)
+        elif place is not Place.OUT:
+            self._parking.add(entry.pod.uid, entry.blockers)
+
+    def pop(self, now: float) -> Entry | None:
+        if self.sizes[Place.BACKOFF]:
+            for heap in self._backing_off.values():
+                while (entry := heap.first()) and entry.backoff_until <= now:
+                    self.move(entry, Place.ACTIVE, "BackoffComplete")
+        # Back-off exists to let others go first. With nobody else ready, only a pod that met an error sits it out.
+        entry = self._active.first() or self._backing_off[False].first()
+        if entry:
+            self.move(entry, Place.OUT)
+        return entry
+
+    def next_due(self) -> float | None:
+        """When `pop` will next have an entry, if nothing else happens."""
+        if self._active.first() or self._backing_off[False].first():
+            return 0
+        entry = self._backing_off[True].first()
+        return entry.backoff_until if entry else None
+
+    def helped_by(self, change: Change) -> list[Entry]:
+        return [self.entries[uid] for uid in self._parking.helped_by(change)]
