@@ -1,0 +1,1 @@
+"""Talking to the API server: credentials, HTTP, informers, the Lease, and writes."""

@@ -1,0 +1,100 @@
+"""Where the API server is and who we are to it, found as kubectl finds them. Everything here may block."""
+
+import logging
+import os
+import ssl
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from kubernetes import config
+from kubernetes.client import Configuration
+
+from scheduler.model.errors import BerthError, InputError
+
+_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+
+
+@dataclass(frozen=True)
+class Target:
+    """kubectl's three flags."""
+
+    kubeconfig: str | None = None
+    context: str | None = None
+    namespace: str | None = None
+
+
+class Credentials:
+    def __init__(self, target: Target) -> None:
+        self._loaded: Any = Configuration()
+        home = Path("~/.kube/config").expanduser()
+        files = target.kubeconfig or os.environ.get("KUBECONFIG") or (str(home) if home.exists() else "")
+        try:
+            namespace = self._load_file(files, target.context) if files else self._load_in_cluster()
+            self.tls = self._tls_context()
+        except (config.ConfigException, OSError, yaml.YAMLError, TypeError, AttributeError, ValueError) as error:
+            # A YAML error quotes the file, which holds tokens.
+            cause = "it is not valid YAML" if isinstance(error, yaml.YAMLError) else str(error).rstrip(".")
+            if files:
+                raise InputError(
+                    f"cannot use the kubeconfig {files}: {cause}; check --kubeconfig and --context"
+                ) from None
+            raise BerthError(f"cannot use the pod's service account: {cause}; mount its token") from None
+        self.namespace: str = target.namespace or namespace or "default"
+        self.pod_namespace = _OWN_NAMESPACE.read_text().strip() if _OWN_NAMESPACE.exists() else ""
+        self.server: str = self._loaded.host.rstrip("/")
+        self.server_name: str | None = self._loaded.tls_server_name
+        self.proxy: str | None = self._loaded.proxy
+        self.authorization: str | None = None
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Rereads a service account's token, or reruns an exec plugin whose token is about to expire."""
+        self.authorization = self._loaded.get_api_key_with_prefix("BearerToken")
+
+    def tls_files(self) -> dict[str, Any]:
+        """The same TLS settings, under the names that kopf takes."""
+        return {
+            "ca_path": self._loaded.ssl_ca_cert,
+            "certificate_path": self._loaded.cert_file,
+            "private_key_path": self._loaded.key_file,
+            "insecure": not self._loaded.verify_ssl,
+            "proxy_url": self.proxy,
+        }
+
+    def _load_file(self, files: str, context: str | None) -> str:
+        if not any(Path(file).expanduser().is_file() for file in files.split(os.pathsep)):
+            raise OSError("there is no such file")
+        merged = config.kube_config.KubeConfigMerger(files).config
+        if merged is None:
+            raise ValueError("it is empty")
+        loader = config.kube_config.KubeConfigLoader(merged, context, config_base_path=None)
+        # The library only logs that an exec plugin failed, and would carry on without credentials.
+        complaints: list[logging.LogRecord] = []
+        hold_back: Any = complaints.append
+        logging.root.addFilter(hold_back)
+        try:
+            loader.load_and_set(self._loaded)
+        finally:
+            logging.root.removeFilter(hold_back)
+        if complaints:
+            raise ValueError(" ".join(complaints[0].getMessage().split()))
+        return str(loader.current_context["context"].get("namespace") or "")
+
+    def _load_in_cluster(self) -> str:
+        if "KUBERNETES_SERVICE_HOST" not in os.environ:
+            raise BerthError("no cluster to talk to: pass --kubeconfig or set KUBECONFIG")
+        config.load_incluster_config(self._loaded)
+        return _OWN_NAMESPACE.read_text().strip()
+
+    def _tls_context(self) -> ssl.SSLContext:
+        context = ssl.create_default_context(cafile=self._loaded.ssl_ca_cert)
+        # Python 3.13 would refuse the CA certificates of many older clusters, which kubectl accepts.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        if self._loaded.cert_file:
+            context.load_cert_chain(self._loaded.cert_file, self._loaded.key_file)
+        if not self._loaded.verify_ssl:
+            context.check_hostname = False
+            context.verify_mode = ssl.CERT_NONE
+        return context

@@ -1,0 +1,41 @@
+"""The one gate that every write passes: the rate limit, the server's pleas to slow down, and the Lease."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from scheduler.kube.client import ApiError, Client
+
+
+class NotLeaderError(Exception):
+    def __init__(self) -> None:
+        super().__init__("this replica no longer leads")
+
+
+class Writer:
+    def __init__(self, client: Client, permitted: Callable[[], bool]) -> None:
+        self._client = client
+        self._permitted = permitted
+        self._paused_until = 0.0
+        self.limit(0, 0)
+
+    def limit(self, per_second: float, burst: int) -> None:
+        """No limit unless `per_second` is positive. The default burst is kube-scheduler's."""
+        self._interval = 1 / per_second if per_second > 0 else 0
+        self._allowance = self._interval * ((burst or 100) - 1)
+        self._next_slot = 0.0
+
+    async def request(self, method: str, path: str, body: object = None) -> bytes:
+        now = time.monotonic()
+        slot = max(self._next_slot, now - self._allowance)
+        self._next_slot = slot + self._interval
+        if (wait := max(slot, self._paused_until) - now) > 0:
+            await asyncio.sleep(wait)
+        if not self._permitted():
+            raise NotLeaderError
+        try:
+            return await self._client.request(method, path, body)
+        except ApiError as error:
+            if error.status == 429:
+                self._paused_until = time.monotonic() + error.retry_after
+            raise

@@ -1,0 +1,154 @@
+"""Carries out bindings in the background: PreBind, Bind and PostBind.
+
+A pod's room is given back only when its binding certainly did not happen. Until then it stays charged, and the
+watch, not the reply, is what finally shows the pod as bound.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+import structlog
+
+from scheduler.core.actions import Bind
+from scheduler.core.scheduler import Core
+from scheduler.framework.plugin import SKIP
+from scheduler.framework.step import PluginError, Step
+from scheduler.kube.client import ApiError, retry_delays
+from scheduler.kube.writer import NotLeaderError, Writer
+from scheduler.live.metrics import Metrics
+from scheduler.live.reporter import Reporter
+from scheduler.model import wire
+from scheduler.model.kinds import POD
+
+log = structlog.get_logger()
+
+_CONNECTIONS = 32
+# Deciding stops at this many bindings ready to send, so that a late urgent pod never waits behind thousands.
+# It resumes at half: deciding in batches keeps the arrays in the processor's cache.
+_MOST_READY = 128
+_TRIES_BEFORE_WARNING = 3
+
+
+class Binder:
+    def __init__(
+        self, core: Core, writer: Writer, reporter: Reporter, metrics: Metrics, wake: Callable[[], None]
+    ) -> None:
+        self.full = False
+        self._core = core
+        self._writer = writer
+        self._reporter = reporter
+        self._metrics = metrics
+        self._wake = wake
+        self._connections = asyncio.Semaphore(_CONNECTIONS)
+        self._ready = 0  # being sent, or waiting for a connection; one that waits to be retried holds up nobody
+        self._tasks: dict[asyncio.Task[None], Bind] = {}
+
+    @property
+    def congested(self) -> bool:
+        return self._ready > _CONNECTIONS
+
+    def submit(self, bind: Bind, started: float) -> None:
+        self._count_ready(+1)
+        task = asyncio.create_task(self._carry_out(bind, started))
+        self._tasks[task] = bind
+        task.add_done_callback(self._tasks.pop)
+
+    async def finished(self) -> None:
+        if self._tasks:
+            await asyncio.wait(self._tasks)
+
+    async def abandon(self) -> None:
+        """Gives up every binding under way. The next leader, even if it is us, lists the pods before it places any."""
+        await asyncio.sleep(0)  # a task that is cancelled before it starts would stay counted as ready
+        for task, bind in self._tasks.items():
+            task.cancel()
+            self._core.bind_failed(bind.pod.uid, NotLeaderError(), time.monotonic())
+        await self.finished()
+
+    def _count_ready(self, step: int) -> None:
+        self._ready += step
+        if self._ready >= _MOST_READY:
+            self.full = True
+        elif step < 0 and self._ready in (_MOST_READY // 2, _CONNECTIONS):
+            self.full = False
+            self._wake()
+
+    async def _carry_out(self, bind: Bind, started: float) -> None:
+        self._count_ready(-1)
+        try:
+            for step in bind.profile.pre_bind:
+                await self._run(step, bind)
+            if not await self._bind(bind):
+                return
+        except Exception as error:
+            self._core.bind_failed(bind.pod.uid, error, time.monotonic())
+            self._wake()
+            return
+        self._metrics.bound(bind, started, time.monotonic())
+        self._reporter.scheduled(bind)
+        log.info("pod_bound", pod=bind.pod.key, node=bind.node_name)
+        for step in bind.profile.post_bind:
+            try:
+                await self._run(step, bind)
+            except PluginError as error:
+                log.warning("post_bind_failed", pod=bind.pod.key, error=str(error))
+
+    async def _bind(self, bind: Bind) -> bool:
+        """Whether the pod is now on our node. If it is gone or elsewhere, the watch settles it. Raises if unbound."""
+        may_have_applied = False
+        for tries, delay in enumerate(retry_delays(), 1):
+            try:
+                return await self._send(bind) or (may_have_applied and self._seen_on_node(bind))
+            except PluginError as failure:
+                error = failure.__cause__
+                if not isinstance(error, ApiError):
+                    raise
+                may_have_applied |= error.unclear
+                if not error.passing:
+                    if not (may_have_applied or error.status in (404, 409)):
+                        raise
+                    if (outcome := await self._look(bind, failure)) is not None:
+                        return outcome
+                log.warning("binding_retried", pod=bind.pod.key, node=bind.node_name, error=str(error))
+                if tries >= _TRIES_BEFORE_WARNING and bind.pod.uid in self._core.placements:
+                    self._reporter.warn(bind.pod, f"{failure}; still trying")
+                await asyncio.sleep(max(delay, error.retry_after))
+        raise AssertionError("the delays never end")
+
+    async def _send(self, bind: Bind) -> bool:
+        """False if the pod was bound or deleted while it waited."""
+        self._count_ready(+1)
+        try:
+            async with self._connections:
+                if bind.pod.uid not in self._core.placements:
+                    return False
+                for step in bind.profile.bind:
+                    if await self._run(step, bind) is not SKIP:
+                        return True
+                raise PluginError("every Bind plugin skipped the pod")
+        finally:
+            self._count_ready(-1)
+
+    def _seen_on_node(self, bind: Bind) -> bool:
+        pod = self._core.cluster.pods.get(bind.pod.uid)
+        return pod is not None and pod.node_name == bind.node_name
+
+    async def _look(self, bind: Bind, failure: PluginError) -> bool | None:
+        """`_bind`'s answer, read from the server; None if the server does not say."""
+        try:
+            pod: wire.Pod = POD.decoder.decode(await self._writer.request("GET", bind.pod.path))
+        except ApiError as error:
+            return False if error.status == 404 else None
+        if pod.metadata.uid == bind.pod.uid and not pod.spec.node_name:
+            raise failure
+        return (pod.metadata.uid, pod.spec.node_name) == (bind.pod.uid, bind.node_name)
+
+    async def _run(self, step: Step, bind: Bind) -> object:
+        pending = step.call(self._writer, bind.pod, bind.node_name)
+        try:
+            return await pending
+        except NotLeaderError:
+            raise
+        except Exception as error:
+            raise step.failed(error) from error

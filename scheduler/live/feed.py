@@ -1,0 +1,69 @@
+"""The informers that the configuration needs, feeding the core."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable
+
+from scheduler.core.scheduler import Core
+from scheduler.kube.client import Client
+from scheduler.kube.informer import Informer
+from scheduler.model.kinds import Kind
+from scheduler.model.objects import ApiObject, Pod
+
+
+class Feed:
+    def __init__(
+        self,
+        client: Client,
+        core: Core,
+        tasks: asyncio.TaskGroup,
+        wake: Callable[[], None],
+        on_pod_settled: Callable[[Pod], None],
+    ) -> None:
+        self._client = client
+        self._core = core
+        self._tasks = tasks
+        self._wake = wake
+        self._on_pod_settled = on_pod_settled
+        self._running: dict[Kind, tuple[Informer, asyncio.Task[None]]] = {}
+        self._progress = asyncio.Event()
+
+    @property
+    def current(self) -> bool:
+        return all(informer.current for informer, _ in self._running.values())
+
+    def watches(self, kind: Kind) -> bool:
+        return kind in self._running
+
+    def watch(self, kinds: Iterable[Kind]) -> None:
+        for kind in kinds:
+            if kind not in self._running:
+                self._start(Informer(self._client, kind, self))
+
+    def list_again(self) -> None:
+        for informer, task in list(self._running.values()):
+            task.cancel()
+            informer.current = False
+            self._start(informer)
+
+    async def synced(self) -> None:
+        while not self.current:
+            self._progress.clear()
+            await self._progress.wait()
+
+    def _start(self, informer: Informer) -> None:
+        self._running[informer.kind] = informer, self._tasks.create_task(informer.run())
+
+    def seen(self, subject: ApiObject) -> None:
+        if isinstance(subject, Pod) and (subject.node_name or subject.finished):
+            self._on_pod_settled(subject)
+        self._core.seen(subject, time.monotonic())
+
+    def gone(self, subject: ApiObject) -> None:
+        if isinstance(subject, Pod):
+            self._on_pod_settled(subject)
+        self._core.gone(subject, time.monotonic())
+
+    def wake(self) -> None:
+        self._progress.set()
+        self._wake()

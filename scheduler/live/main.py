@@ -1,0 +1,86 @@
+"""`berth run`: from its options to a running service, and from a signal to a clean exit."""
+
+import asyncio
+import gc
+import signal
+from dataclasses import dataclass, replace
+
+import uvloop
+
+from scheduler.config.load import default_configuration, parse_configuration
+from scheduler.config.profiles import Registry
+from scheduler.config.schema import Configuration, seconds
+from scheduler.kube.client import Client
+from scheduler.kube.credentials import Target
+from scheduler.kube.lease import LeaseSettings
+from scheduler.live.endpoints import serving
+from scheduler.live.service import Service
+from scheduler.model.errors import BerthError, InputError
+
+
+@dataclass(frozen=True)
+class Options:
+    target: Target
+    config: Configuration | None
+    config_map: tuple[str, str] | None  # an empty namespace means our own
+    host: str
+    port: int
+
+
+class _StoppedError(Exception):
+    """Ends the task group, and with it every background task."""
+
+
+def run(options: Options, registry: Registry) -> None:
+    # Our objects form almost no cycles, and the default threshold would scan the growing cache over and over.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    try:
+        uvloop.run(_run(options, registry))
+    except ExceptionGroup as group:
+        expected, bugs = group.split((BerthError, _StoppedError))
+        if bugs or not expected:
+            raise
+        if isinstance(expected.exceptions[0], BerthError):
+            raise expected.exceptions[0] from None
+
+
+async def _run(options: Options, registry: Registry) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+
+    config = options.config or default_configuration()
+    target = replace(options.target, kubeconfig=options.target.kubeconfig or config.client_connection.kubeconfig)
+    async with Client(target) as client, asyncio.TaskGroup() as tasks:
+        own_namespace = target.namespace or client.credentials.pod_namespace or client.credentials.namespace
+        if options.config_map:
+            from scheduler.live import config_map, reload  # kopf takes half a second to import
+
+            namespace, name = options.config_map
+            source = await config_map.ConfigMap(namespace or own_namespace, name).read(client)
+            if source.data is not None or options.config is None:
+                config = parse_configuration(source.content(), str(source), registry)
+
+        service = Service(client, config, registry, _lease(config, own_namespace), tasks)
+        async with serving(options.host, options.port, service.metrics.registry, lambda: service.synced):
+            running = tasks.create_task(service.run())
+            if options.config_map:
+                tasks.create_task(reload.follow(service, source, target, registry))
+            await stop.wait()
+            await service.stop(running)
+        raise _StoppedError
+
+
+def _lease(config: Configuration, own_namespace: str) -> LeaseSettings:
+    election = config.leader_election
+    namespace = election.resource_namespace or own_namespace
+    if not election.leader_elect:
+        return LeaseSettings(namespace, election.resource_name, 0, 0, 0)
+    serves_default = any(profile.scheduler_name == "default-scheduler" for profile in config.profiles)
+    if (namespace, election.resource_name) == ("kube-system", "kube-scheduler") and not serves_default:
+        raise InputError(
+            "leaderElection.resourceName: holding kube-scheduler's Lease would stop it; choose another name"
+        )
+    durations = map(seconds, (election.lease_duration, election.renew_deadline, election.retry_period))
+    return LeaseSettings(namespace, election.resource_name, *durations)

@@ -1,0 +1,130 @@
+"""Tells a pod's owner what became of it: the `PodScheduled` condition and Events, without flooding the API server."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import structlog
+
+from scheduler.core.actions import Bind
+from scheduler.core.scheduler import Core
+from scheduler.kube.client import ApiError
+from scheduler.kube.events import Event, EventRecorder, Subject
+from scheduler.kube.writer import NotLeaderError, Writer
+from scheduler.model.objects import Condition, Pod
+
+log = structlog.get_logger()
+
+_CONNECTIONS = 2  # the conditions' own, so that node autoscalers hear of pending pods even during a burst of bindings
+_FIRST_GAP_SECONDS = 0.5  # between two conditions of one pod; it doubles with each
+_LONGEST_GAP_SECONDS = 10
+_FREE_EVENTS = 5  # a pod's first few distinct messages each get an Event at once
+_EVENT_GAP_SECONDS = 60  # after that, and for repeats, one write per pod in this time
+
+
+@dataclass(slots=True)
+class _Told:
+    """What one pending pod's owner has been told."""
+
+    wanted: Condition | None = None
+    written: Condition | None = None
+    queued: bool = False
+    gap: float = _FIRST_GAP_SECONDS
+    next_write_at: float = 0
+    event: Event | None = None
+    event_count: int = 0
+    event_at: float = 0
+
+
+class Reporter:
+    def __init__(self, core: Core, writer: Writer, events: EventRecorder) -> None:
+        self._core = core
+        self._writer = writer
+        self._events = events
+        self._told: dict[str, _Told] = {}
+        self._due: asyncio.Queue[str] = asyncio.Queue()
+
+    def scheduled(self, bind: Bind) -> None:
+        note = f"Successfully assigned {bind.pod.key} to {bind.node_name}"
+        self._events.record(
+            Event(_subject(bind.pod), bind.profile.name, "Normal", "Scheduled", "Binding", note, time.time_ns())
+        )
+
+    def unplaced(self, pod: Pod, condition: Condition) -> None:
+        told = self._told.setdefault(pod.uid, _Told())
+        if condition != told.wanted:
+            log.info("pod_unplaced", pod=pod.key, reason=condition.reason, message=condition.message)
+        told.wanted = condition
+        self._schedule(pod.uid, told)
+        self.warn(pod, condition.message)
+
+    def warn(self, pod: Pod, note: str) -> None:
+        told, now = self._told.setdefault(pod.uid, _Told()), time.monotonic()
+        rested = now - told.event_at >= _EVENT_GAP_SECONDS
+        if told.event and told.event.note == note:
+            told.event = told.event._replace(repeats=told.event.repeats + 1)
+            if not rested:
+                return
+        elif rested or told.event_count < _FREE_EVENTS:
+            reporter = pod.spec.scheduler_name
+            told.event = Event(
+                _subject(pod), reporter, "Warning", "FailedScheduling", "Scheduling", note, time.time_ns()
+            )
+            told.event_count += 1
+        else:
+            return
+        told.event_at = now
+        self._events.record(told.event)
+
+    def forget(self, uid: str) -> None:
+        self._told.pop(uid, None)
+
+    def forget_all(self) -> None:
+        self._told.clear()
+
+    async def run(self) -> None:
+        await asyncio.gather(*(self._write_conditions() for _ in range(_CONNECTIONS)))
+
+    def _schedule(self, uid: str, told: _Told) -> None:
+        if not told.queued and told.wanted != told.written:
+            told.queued = True
+            asyncio.get_running_loop().call_later(told.next_write_at - time.monotonic(), self._due.put_nowait, uid)
+
+    async def _write_conditions(self) -> None:
+        while True:
+            uid = await self._due.get()
+            told, entry = self._told.get(uid), self._core.queue.entries.get(uid)
+            if told is None:
+                continue
+            if entry and told.wanted and uid not in self._core.placements:
+                await self._write(entry.pod, told, told.wanted)
+                told.next_write_at = time.monotonic() + told.gap
+                told.gap = min(2 * told.gap, _LONGEST_GAP_SECONDS)
+                told.queued = False
+                self._schedule(uid, told)
+            else:
+                told.queued = False
+
+    async def _write(self, pod: Pod, told: _Told, wanted: Condition) -> None:
+        # After a write of ours, our copy of the pod may be too old to say what its condition is.
+        if told.written is not None or pod.condition != wanted:
+            condition = {"type": "PodScheduled", "status": "False", "reason": wanted.reason, "message": wanted.message}
+            if pod.condition is None:
+                condition["lastTransitionTime"] = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+            # With the version, a patch that is overtaken by the pod's binding fails, and the condition stays true.
+            patch = {"metadata": {"resourceVersion": pod.version}, "status": {"conditions": [condition]}}
+            try:
+                await self._writer.request("PATCH", f"{pod.path}/status", patch)
+            except NotLeaderError:
+                return
+            except ApiError as error:
+                if error.passing or error.status == 409:
+                    return
+                if error.status != 404:
+                    log.warning("condition_not_written", pod=pod.key, error=str(error))
+        told.written = wanted
+
+
+def _subject(pod: Pod) -> Subject:
+    return Subject("Pod", pod.namespace, pod.name, pod.uid)

@@ -1,0 +1,208 @@
+"""The running scheduler: one loop that decides in short slices while it leads and its view is current."""
+
+import asyncio
+import socket
+import time
+import uuid
+from collections.abc import Awaitable
+from contextlib import suppress
+from random import Random
+
+import structlog
+from msgspec import json
+
+from scheduler.cache.cluster import Cluster
+from scheduler.config.load import build_policy, notes
+from scheduler.config.profiles import Registry
+from scheduler.config.schema import Configuration
+from scheduler.core.actions import UNSCHEDULABLE, Action, Bind
+from scheduler.core.scheduler import Core, Policy
+from scheduler.kube.client import Client
+from scheduler.kube.events import EventRecorder
+from scheduler.kube.informer import list_pages
+from scheduler.kube.lease import Elector, LeaseSettings
+from scheduler.kube.writer import Writer
+from scheduler.live.binder import Binder
+from scheduler.live.feed import Feed
+from scheduler.live.metrics import Metrics
+from scheduler.live.reporter import Reporter
+from scheduler.model.objects import Pod
+
+log = structlog.get_logger()
+
+_SLICE_SECONDS = 0.005  # then watches, bindings, the Lease and probes get their turn
+_TIMED_ONE_IN = 50
+_FLUSH_SECONDS = 300  # as upstream
+# Together these fit in a pod's default 30 s to stop.
+_FINISH_BINDINGS_SECONDS = 15
+_FINISH_EVENTS_SECONDS = 5
+
+
+class Service:
+    def __init__(
+        self,
+        client: Client,
+        config: Configuration,
+        registry: Registry,
+        lease: LeaseSettings,
+        tasks: asyncio.TaskGroup,
+    ) -> None:
+        identity = f"{socket.gethostname()}_{uuid.uuid4()}"
+        self.config = config
+        self.synced = False
+        self._client = client
+        self._registry = registry
+        self._tasks = tasks
+        self._elector = Elector(client, lease, identity) if config.leader_election.leader_elect else None
+        self._in_office = False
+        self._stopping = False
+        self._handed_over = False
+        self._wakeup = asyncio.Event()
+        self._decisions = 0
+
+        cluster = Cluster()
+        self._core = Core(cluster, build_policy(config, registry, cluster), Random())
+        self._writer = Writer(client, lambda: self._leading() or self._handed_over)
+        self.events = EventRecorder(self._writer, identity)
+        self.metrics = Metrics(self._core, self.events, lease.name, self._leading)
+        self._reporter = Reporter(self._core, self._writer, self.events)
+        self._binder = Binder(self._core, self._writer, self._reporter, self.metrics, self._wakeup.set)
+        self._feed = Feed(client, self._core, tasks, self._wakeup.set, self._pod_settled)
+
+    async def run(self) -> None:
+        if self._elector:
+            await self._elector.check()
+        self._adopt(self.config, self._core.policy)
+        await self._feed.synced()
+        self.synced = True
+        core = self._core
+        log.info("caches_synced", nodes=core.cluster.nodes.count, pending=len(core.queue.entries))
+        for work in (self._decide_forever, self._flush_forever, self._reporter.run, self.events.run):
+            self._tasks.create_task(work())
+        if not self._elector:
+            self._take_office()
+            return
+        while not self._stopping:
+            if await self._elector.acquire():
+                self._feed.list_again()  # our watches may not yet show the last leader's final bindings
+            self._take_office()
+            await self._elector.hold()
+            log.warning("stopped_leading", lease=self._elector.settings.name)
+            self._in_office = False
+            self.events.set_open(False)
+            await self._binder.abandon()
+            self._reporter.forget_all()
+            core.reconfigure(core.policy, time.monotonic())
+
+    async def stop(self, running: asyncio.Task[None]) -> None:
+        """Finishes the bindings in flight while `running` still renews the Lease, and then hands over."""
+        self._stopping = True
+        log.info("stopping")
+        await _within(_FINISH_BINDINGS_SECONDS, self._binder.finished())
+        await self._binder.abandon()
+        self._reporter.forget_all()
+        self._handed_over = self._leading()  # only Events are left, which cannot conflict with the next leader
+        running.cancel()
+        await asyncio.wait([running])
+        if self._elector:
+            await self._elector.release()
+        if self._handed_over:
+            self.events.set_open(True)
+            await _within(_FINISH_EVENTS_SECONDS, self.events.flushed())
+
+    async def reconfigure(self, config: Configuration) -> None:
+        """Raises, and changes nothing, if the new plugins need objects that we may not read."""
+        policy = build_policy(config, self._registry, self._core.cluster)
+        for kind in policy.watches:
+            if not self._feed.watches(kind):
+                await anext(list_pages(self._client, kind))
+        self._core.reconfigure(policy, time.monotonic())
+        self._adopt(config, policy)
+
+    def _adopt(self, config: Configuration, policy: Policy) -> None:
+        self.config = config
+        self._feed.watch(policy.watches)
+        self._writer.limit(config.client_connection.qps, config.client_connection.burst)
+        self.metrics.watch(policy.profiles)
+        if self._elector:
+            self._elector.profiles = json.encode(config.profiles).decode()
+        for note in notes(config):
+            log.warning("configuration_note", note=note)
+        self._wakeup.set()
+
+    def _leading(self) -> bool:
+        return self._in_office and (self._elector is None or self._elector.leading())
+
+    def _take_office(self) -> None:
+        log.info("started_leading", profiles=list(self._core.policy.profiles))
+        self._in_office = True
+        self._wakeup.set()
+
+    def _pod_settled(self, pod: Pod) -> None:
+        self._reporter.forget(pod.uid)
+        core = self._core
+        if (
+            pod.failure
+            and self._leading()
+            and pod.uid in core.cluster.pods
+            and pod.spec.scheduler_name in core.policy.profiles
+        ):
+            self.metrics.failed_on_node(pod)
+
+    async def _decide_forever(self) -> None:
+        while not self._stopping:
+            self._wakeup.clear()
+            if self._may_decide():
+                self._decide_slice()
+            due = self._core.next_due()
+            wait = None if due is None else due - time.monotonic()
+            backlog = self._binder.congested or (wait is not None and wait <= 0 and self._feed.current)
+            self.events.set_open(self._leading() and not backlog)
+            if wait is None or not self._may_decide():
+                await self._wakeup.wait()
+            else:
+                await (asyncio.sleep(0) if wait <= 0 else _within(wait, self._wakeup.wait()))
+
+    def _may_decide(self) -> bool:
+        return self._leading() and self._feed.current and not (self._binder.full or self._stopping)
+
+    def _decide_slice(self) -> None:
+        started = first = time.monotonic()
+        actions = self._core.decide(first)
+        while started - first < _SLICE_SECONDS and not self._binder.full:
+            timed = self._core.policy.profiles.values() if self._decisions % _TIMED_ONE_IN == 0 else ()
+            for profile in timed:
+                profile.stopwatch.clock = time.perf_counter
+            action = next(actions, None)
+            for profile in timed:
+                profile.stopwatch.clock = None
+                self.metrics.timed(profile)
+            if action is None:
+                return
+            self._decisions += 1
+            self._carry_out(action, started)
+            started = time.monotonic()
+
+    def _carry_out(self, action: Action, started: float) -> None:
+        seconds = time.monotonic() - started
+        self.metrics.decided(seconds)
+        if isinstance(action, Bind):
+            self._binder.submit(action, started)
+            return
+        result = "unschedulable" if action.condition.reason == UNSCHEDULABLE else "error"
+        self.metrics.attempted(result, action.profile, seconds)
+        if action.cause:
+            log.error("plugin_failed", pod=action.pod.key, exc_info=action.cause)
+        if action.pod.uid in self._core.queue.entries:
+            self._reporter.unplaced(action.pod, action.condition)
+
+    async def _flush_forever(self) -> None:
+        while True:
+            await asyncio.sleep(_FLUSH_SECONDS)
+            self._core.flush(time.monotonic())
+            self._wakeup.set()
+
+
+async def _within(seconds: float, work: Awaitable[object]) -> None:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(work, seconds)
