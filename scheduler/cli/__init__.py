@@ -1,0 +1,1 @@
+"""Arguments and presentation. Each command imports what it needs when it runs, so that `--help` is quick."""

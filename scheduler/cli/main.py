@@ -1,0 +1,171 @@
+"""The `berth` command."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from scheduler.cli.text import complain
+from scheduler.model.errors import BerthError, InputError
+from scheduler.version import __version__
+
+app = typer.Typer(
+    help="A second scheduler for Kubernetes.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,  # plain help starts in half the time, and a usage error stays on one line
+    pretty_exceptions_enable=False,  # those would print local variables, and so tokens
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+config_app = typer.Typer(help="Check or print a configuration.", no_args_is_help=True)
+app.add_typer(config_app, name="config")
+
+
+class Output(StrEnum):
+    text = "text"
+    json = "json"
+
+
+class LogLevel(StrEnum):
+    info = "info"
+    warning = "warning"
+    error = "error"
+
+
+Kubeconfig = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Default: $KUBECONFIG, ~/.kube/config, then the pod's own account.")
+]
+Context = Annotated[str | None, typer.Option(metavar="NAME", help="The kubeconfig context.")]
+Namespace = Annotated[
+    str | None, typer.Option("--namespace", "-n", metavar="NAME", help="The namespace of anything that names none.")
+]
+Config = Annotated[str | None, typer.Option(metavar="FILE", help="A KubeSchedulerConfiguration, in YAML or JSON.")]
+Format = Annotated[Output, typer.Option("--output", "-o")]
+FILES = typer.Option(
+    "--filename", "-f", metavar="FILE", help="A manifest file, a folder, or - for standard input. Repeats."
+)
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except BerthError as error:
+        complain(str(error))
+        raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"berth {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show it and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def run(
+    config: Config = None,
+    config_map: Annotated[
+        str | None, typer.Option(metavar="NS/NAME", help="Take the configuration from this ConfigMap, and follow it.")
+    ] = None,
+    listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="For /metrics and the probes.")] = "127.0.0.1:10251",
+    log_level: LogLevel = LogLevel.info,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    namespace: Namespace = None,
+) -> None:
+    """Schedule the pods that name one of our profiles."""
+    host, colon, port = listen.rpartition(":")
+    if not (colon and port.isdecimal() and int(port) < 2**16):
+        raise typer.BadParameter("use HOST:PORT, such as 127.0.0.1:10251", param_hint="--listen")
+    if config_map is not None and not re.fullmatch(r"([a-z0-9-]+/)?[a-z0-9.-]+", config_map):
+        raise typer.BadParameter("use NAMESPACE/NAME, such as berth/berth", param_hint="--config-map")
+
+    from scheduler.cli.commands import read_configuration
+    from scheduler.kube.credentials import Target
+    from scheduler.live import logs
+    from scheduler.live import main as live
+    from scheduler.registry import BUILT_IN
+
+    logs.configure(log_level.value)
+    with _plain_errors():
+        options = live.Options(
+            target=Target(kubeconfig, context, namespace),
+            config=read_configuration(config) if config else None,
+            config_map=config_map.rpartition("/")[::2] if config_map else None,
+            host=host.strip("[]"),
+            port=int(port),
+        )
+        live.run(options, BUILT_IN)
+
+
+@app.command()
+def explain(
+    pods: Annotated[list[str], typer.Argument(metavar="[NS/]POD...")],
+    files: Annotated[list[str] | None, FILES] = None,
+    config: Config = None,
+    output: Format = Output.text,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    namespace: Namespace = None,
+) -> None:
+    """Say where each pod fits, and why not elsewhere.
+
+    Each pod is judged alone, against the live cluster or against the files. This only reads.
+    """
+    from scheduler.cli import commands
+
+    with _plain_errors():
+        if files:
+            status = commands.explain_files(pods, files, namespace or "default", config, output is Output.json)
+        else:
+            status = commands.explain_live(pods, (kubeconfig, context, namespace), config, output is Output.json)
+    raise typer.Exit(status)
+
+
+@app.command()
+def simulate(
+    files: Annotated[list[str], FILES],
+    config: Config = None,
+    check: Annotated[bool, typer.Option("--check", help="Exit with status 1 if a pod stays pending.")] = False,
+    output: Format = Output.text,
+    namespace: Namespace = None,
+) -> None:
+    """Place the files' pending pods, with no cluster.
+
+    They go by priority, and then in the order of the files.
+    """
+    from scheduler.cli import commands
+
+    with _plain_errors():
+        status = commands.simulate_files(files, namespace or "default", config, output is Output.json, check)
+    raise typer.Exit(status)
+
+
+@config_app.command("check")
+def config_check(file: Annotated[str, typer.Argument(metavar="FILE")]) -> None:
+    """Validate a configuration."""
+    from scheduler.cli import commands
+
+    with _plain_errors():
+        commands.check_configuration(file)
+
+
+@config_app.command("default")
+def config_default(config: Config = None) -> None:
+    """Print the configuration with every default written in."""
+    from scheduler.cli import commands
+
+    with _plain_errors():
+        commands.print_configuration(config)

@@ -1,0 +1,68 @@
+"""The answers of `explain` and `simulate`, for people and as JSON."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from scheduler.cli.text import counted, some, table
+from scheduler.offline.explain import Explanation, NodeVerdict
+from scheduler.offline.simulate import Outcome
+
+_MOST_GROUPS = 8
+_SHORT_NAMES = {"NodeResourcesBalancedAllocation": "BalancedAllocation"}
+
+
+def explanation_data(result: Explanation) -> object:
+    pod = result.pod
+    return {"namespace": pod.namespace, "name": pod.name, "message": result.message, "nodes": result.nodes}
+
+
+def explanation_text(result: Explanation) -> Iterator[str]:
+    pod = result.pod
+    feasible = sorted((node for node in result.nodes if node.feasible), key=lambda node: -node.total)
+    yield from (f"{pod.key}: {cause}." for cause in result.causes)
+    if feasible:
+        best = [node.name for node in feasible if node.total == feasible[0].total]
+        choice = f"the best is {best[0]}" if len(best) == 1 else f"{some(best)} tie for the best"
+        yield f"{pod.key} fits on {len(feasible):,} of {counted(len(result.nodes), 'node')}; {choice}."
+    else:
+        yield f"{pod.key} does not fit: {result.message}"
+    if pod.node_name:
+        yield f"It is bound to {pod.node_name}, and was judged as if lifted off it."
+    if feasible:
+        yield ""
+        yield from _scores(feasible)
+    for group in result.rejected[:_MOST_GROUPS]:
+        yield ""
+        yield f"  Not on {some(group.nodes)}:"
+        yield from (f"    {reason}" for reason in group.reasons)
+        yield from (f"    -> {advice}" for advice in group.advice)
+    if others := result.rejected[_MOST_GROUPS:]:
+        yield ""
+        yield f"  Not on {counted(sum(len(group.nodes) for group in others), 'other node')} either; -o json lists them."
+
+
+def _scores(feasible: list[NodeVerdict]) -> Iterator[str]:
+    groups: dict[tuple[int, ...], list[str]] = {}
+    for node in feasible:
+        groups.setdefault((node.total, *node.scores.values()), []).append(node.name)
+    header = ["NODES", "TOTAL", *(_SHORT_NAMES.get(name, name) for name in feasible[0].scores)]
+    rows = [[some(names, 2), *scores] for scores, names in groups.items()]
+    yield from table([header, *rows[:_MOST_GROUPS]], indent="  ")
+    if lower := list(groups.values())[_MOST_GROUPS:]:
+        yield f"  ... and {counted(sum(map(len, lower)), 'other node')}"
+
+
+def simulation_data(outcomes: list[Outcome]) -> object:
+    placed = sum(outcome.node is not None for outcome in outcomes)
+    return {"pods": outcomes, "summary": {"placed": placed, "pending": len(outcomes) - placed}}
+
+
+def simulation_text(outcomes: list[Outcome]) -> Iterator[str]:
+    if outcomes:
+        rows = [[outcome.namespace, outcome.name, outcome.node or "<pending>"] for outcome in outcomes]
+        yield from table([["NAMESPACE", "POD", "NODE"], *rows])
+        yield ""
+    nodes = [outcome.node for outcome in outcomes if outcome.node]
+    yield f"{len(nodes):,} placed on {counted(len(set(nodes)), 'node')}, {len(outcomes) - len(nodes):,} pending."
+    for message, count in Counter(outcome.message for outcome in outcomes if not outcome.node).most_common():
+        yield f"  {counted(count, 'pod')}: {message}"

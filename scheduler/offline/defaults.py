@@ -1,0 +1,57 @@
+"""What the API server would fill in, for objects that have never been through one."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from scheduler.model.errors import FieldError, did_you_mean
+
+Manifest = dict[str, Any]
+
+SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+
+
+def fill_in(kind: str, manifest: Manifest, priorities: Mapping[str, int]) -> None:
+    """`priorities` has each PriorityClass's value, and under "" the global default's."""
+    metadata = manifest["metadata"]
+    if kind == "Namespace":
+        metadata.setdefault("labels", {})["kubernetes.io/metadata.name"] = metadata.get("name", "")
+    elif kind == "Node":
+        status = manifest.setdefault("status", {})
+        status.setdefault("allocatable", status.get("capacity", {}))
+    elif kind == "Pod":
+        _fill_in_pod(manifest["spec"], metadata.get("labels", {}), priorities)
+
+
+def _fill_in_pod(spec: Manifest, labels: Mapping[str, str], priorities: Mapping[str, int]) -> None:
+    containers = [*spec.get("initContainers", ()), *spec.get("containers", ())]
+    for container in containers:
+        resources = container.setdefault("resources", {})
+        resources["requests"] = resources.get("limits", {}) | resources.get("requests", {})
+        for port in container.get("ports", ()) if spec.get("hostNetwork") else ():
+            port["hostPort"] = port.get("hostPort") or port.get("containerPort", 0)
+    if whole := spec.get("resources"):
+        asked = {name for container in containers for name in container["resources"]["requests"]}
+        limits = {name: limit for name, limit in whole.get("limits", {}).items() if name not in asked}
+        whole["requests"] = limits | whole.get("requests", {})
+
+    if "priority" not in spec:
+        name = spec.get("priorityClassName", "")
+        if name and name not in priorities:
+            hint = did_you_mean(name, priorities) or "; add it to them"
+            raise FieldError("spec.priorityClassName", f"no PriorityClass {name!r} is in the files{hint}")
+        spec["priority"] = priorities.get(name, 0)
+
+    for side in ("podAffinity", "podAntiAffinity"):
+        for terms in spec.get("affinity", {}).get(side, {}).values():
+            for term in terms:
+                _merge_label_keys(term.get("podAffinityTerm", term), labels)
+
+
+def _merge_label_keys(term: Manifest, labels: Mapping[str, str]) -> None:
+    if "labelSelector" in term:
+        term["labelSelector"].setdefault("matchExpressions", []).extend(
+            {"key": key, "operator": operator, "values": [labels[key]]}
+            for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn"))
+            for key in term.get(field, ())
+            if key in labels
+        )

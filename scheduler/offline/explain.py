@@ -1,0 +1,109 @@
+"""Judges one pod alone, and keeps everything that went into the verdict."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from scheduler.framework.attempt import Attempt
+from scheduler.framework.profile import Profile
+from scheduler.framework.step import PluginError
+from scheduler.framework.unsupported import why_unsupported
+from scheduler.model.errors import InputError, did_you_mean
+from scheduler.model.objects import Pod
+from scheduler.offline.manifests import Snapshot
+
+
+class NodeVerdict(Struct, gc=False):
+    name: str
+    feasible: bool = False
+    reasons: list[str] = []
+    scores: dict[str, int] = {}
+    total: int = 0
+
+
+@dataclass
+class RejectedGroup:
+    """Nodes that fail for the same reasons."""
+
+    reasons: tuple[str, ...]
+    nodes: list[str]
+    advice: list[str]
+
+
+@dataclass
+class Explanation:
+    pod: Pod
+    profile: str
+    message: str = ""
+    nodes: list[NodeVerdict] = field(default_factory=list)
+    rejected: list[RejectedGroup] = field(default_factory=list)
+    causes: list[str] = field(default_factory=list)  # plain ones, that come before any node is looked at
+
+
+def find_pods(snapshot: Snapshot, names: list[str], namespace: str) -> list[Pod]:
+    pods = {pod.key: pod for pod in snapshot.pods}
+    keys = [name if "/" in name else f"{namespace}/{name}" for name in names]
+    for index, key in enumerate(keys):
+        if key not in pods and key.startswith(("pod/", "pods/")):  # as `kubectl get -o name` prints it
+            key = keys[index] = f"{namespace}/{key.partition('/')[2]}"
+        if key not in pods:
+            namesakes = [other for other, pod in pods.items() if pod.name == key.partition("/")[2]]
+            hint = f'; did you mean "{namesakes[0]}"?' if namesakes else did_you_mean(key, list(pods)[:2000])
+            raise InputError(f"there is no pod {key}{hint or '; name it as NAMESPACE/NAME'}")
+    return [pods[key] for key in keys]
+
+
+def explain(pod: Pod, profile: Profile) -> Explanation:
+    cluster, table = profile.cluster, profile.cluster.nodes
+    result = Explanation(pod, profile.name)
+    verdicts = {row: NodeVerdict(table.name(row)) for row in table.present.nonzero()[0].tolist()}
+    result.nodes = list(verdicts.values())
+    with cluster.trial():
+        cluster.set_pod(pod.uid, None)
+        try:
+            result.message = why_unsupported(pod)
+            if not result.message:
+                _judge(replace(pod, node_name=""), profile, verdicts, result)
+                return result
+        except PluginError as error:
+            result.message = str(error)
+    result.nodes = [NodeVerdict(verdict.name, reasons=[result.message]) for verdict in result.nodes]
+    return result
+
+
+def _judge(pod: Pod, profile: Profile, verdicts: dict[int, NodeVerdict], result: Explanation) -> None:
+    attempt = Attempt(profile, pod)
+    feasible = [verdicts[row] for row in attempt.feasible.tolist()]
+    for verdict in feasible:
+        verdict.feasible = True
+    if feasible:
+        for name, scores in attempt.scores():
+            for verdict, score in zip(feasible, np.broadcast_to(scores, len(feasible)).tolist(), strict=True):
+                verdict.scores[name] = score
+                verdict.total += score
+    else:
+        result.message = attempt.diagnose().message
+    if gated := profile.gate(pod):
+        result.message = gated[1].reason
+        result.causes.append(f"it is not tried while {result.message}")
+
+    authors = {}
+    for plugins, rejections in attempt.rejections():
+        for reason, nodes in rejections:
+            authors[reason] = plugins[0]
+            for row in (nodes & profile.cluster.nodes.present).nonzero()[0].tolist():
+                verdicts[row].reasons.append(reason)
+    groups: dict[tuple[str, ...], list[int]] = {}
+    for row, verdict in verdicts.items():
+        if verdict.reasons:
+            verdict.reasons = list(dict.fromkeys(verdict.reasons))
+            groups.setdefault(tuple(verdict.reasons), []).append(row)
+    # The nodes with the fewest objections are the nearest to fitting.
+    for reasons, rows in sorted(groups.items(), key=lambda group: (len(group[0]), -len(group[1]))):
+        plugins = list(dict.fromkeys(authors[reason] for reason in reasons))
+        advice = [
+            line for each in plugins for line in each.advise(attempt.signatures[each], np.array(rows)).splitlines()
+        ]
+        result.rejected.append(RejectedGroup(reasons, [verdicts[row].name for row in rows], advice))

@@ -1,0 +1,52 @@
+"""The paths given to `-f` and `--config`, as names and bytes."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from scheduler.model.errors import InputError
+
+MAX_BYTES = 4 * 2**30  # 150,000 pods as kubectl indents them
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+def expand(paths: Iterable[str]) -> Iterator[str]:
+    """A folder stands for the manifests directly in it, in order of name, as with kubectl."""
+    for path in paths:
+        if path == "-" or not Path(path).is_dir():
+            yield path
+            continue
+        found = sorted(str(file) for file in Path(path).glob("[!.]*") if file.suffix.lower() in _SUFFIXES)
+        if not found:
+            raise InputError(f"{path}: holds no {', '.join(_SUFFIXES)} file")
+        yield from found
+
+
+def display_name(path: str) -> str:
+    return "standard input" if path == "-" else path
+
+
+def read(path: str, limit: int = MAX_BYTES) -> bytes:
+    try:
+        if path == "-":
+            return _read_at_most(sys.stdin.buffer, limit)
+        if Path(path).stat().st_size > limit:
+            raise OverflowError
+        with Path(path).open("rb") as file:
+            return _read_at_most(file, limit)
+    except OSError as error:
+        raise InputError(f"{display_name(path)}: {error.strerror}; check the path") from None
+    except OverflowError:
+        raise InputError(f"{display_name(path)}: larger than the limit of {limit:,} bytes") from None
+
+
+def _read_at_most(file: BinaryIO, limit: int) -> bytes:
+    chunks, size = [], 0
+    while chunk := file.read(2**20):
+        chunks.append(chunk)
+        size += len(chunk)
+        if size > limit:
+            raise OverflowError
+    return b"".join(chunks)

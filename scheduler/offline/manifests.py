@@ -1,0 +1,178 @@
+"""Objects from YAML and JSON files. A file that cannot be parsed is an error; a bad object is noted and passed over."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Raw, Struct, ValidationError, json
+from msgspec.structs import replace
+
+from scheduler.cache.cluster import Cluster
+from scheduler.model.documents import split_documents, without_nulls
+from scheduler.model.errors import FieldError, InputError, did_you_mean
+from scheduler.model.kinds import KINDS, Kind
+from scheduler.model.objects import ApiObject, Namespace, Pod, PodSpec
+from scheduler.offline import files
+from scheduler.offline.defaults import SYSTEM_PRIORITIES, fill_in
+
+_MAKE_PODS = ("CronJob", "DaemonSet", "Deployment", "Job")
+_FOLDED_KINDS = {name.casefold() for name in KINDS}
+
+
+@dataclass
+class Snapshot:
+    objects: list[ApiObject] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)  # the input is wrong, so the answer may be too
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def pods(self) -> list[Pod]:
+        return [each for each in self.objects if isinstance(each, Pod)]
+
+    def load_into(self, cluster: Cluster) -> None:
+        """Everything but the pending pods."""
+        for subject in self.objects:
+            if not isinstance(subject, Pod):
+                cluster.set_object(subject, exists=True)
+        for pod in self.pods:
+            if pod.node_name and not pod.finished:
+                cluster.set_pod(pod.uid, pod)
+
+
+class _Identity(Struct, rename="camel", gc=False):
+    name: str | None = None
+    generate_name: str | None = None
+    namespace: str | None = None
+    uid: str | None = None
+    creation_timestamp: str | None = None
+
+
+class _Head(Struct, rename="camel", gc=False):
+    kind: str = ""
+    api_version: str = ""
+    metadata: _Identity | None = None
+    items: list[Raw] | msgspec.UnsetType | None = msgspec.UNSET
+
+
+class _PriorityClass(Struct, rename="camel"):
+    value: int = 0
+    global_default: bool | None = None
+
+
+class _Found(NamedTuple):
+    where: str
+    kind: str
+    identity: _Identity
+    raw: Raw
+
+
+_decode_head = json.Decoder(_Head).decode
+
+
+def read_manifests(paths: Iterable[str], namespace: str) -> Snapshot:
+    """`namespace` is for objects that name none."""
+    snapshot, found = Snapshot(), list[_Found]()
+    for path in files.expand(paths):
+        name, data = files.display_name(path), files.read(path)
+        try:
+            for number, document in enumerate(split_documents(data), 1):
+                found += _objects_in(document, name, f"document {number}", "", snapshot.problems)
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+        except RecursionError:
+            raise InputError(f"{name}: nested too deeply") from None
+
+    priorities = _priorities(found, snapshot.problems)
+    by_name: dict[str, ApiObject] = {}
+    for number, each in enumerate(found, 1):
+        if kind := KINDS.get(each.kind):
+            identity = each.identity
+            identity.name = identity.name or (identity.generate_name and f"{identity.generate_name}{number}")
+            identity.namespace = (identity.namespace or namespace) if kind.namespaced else ""
+            key = f"{kind.name} {identity.namespace}/{identity.name}".replace(" /", " ")
+            if subject := _read(each, kind, key, priorities, snapshot.problems):
+                if key in by_name and kind.name != "Namespace":
+                    snapshot.notes.append(f"{each.where}: {key} is given twice; using this later one")
+                by_name[key] = subject
+    snapshot.objects = list(by_name.values())
+    # Every namespace has this label, whether or not the files define the namespace.
+    for name in sorted({pod.namespace for pod in snapshot.pods if f"Namespace {pod.namespace}" not in by_name}):
+        snapshot.objects.append(Namespace(name, name, {"kubernetes.io/metadata.name": name}))
+    if controllers := Counter(each.kind for each in found if each.kind in _MAKE_PODS):
+        listed = ", ".join(f"{count} {kind}" for kind, count in controllers.items())
+        snapshot.notes.append(f"only Pods are placed, not the templates of {listed}")
+    return snapshot
+
+
+def _objects_in(raw: Raw, file: str, position: str, implied_kind: str, problems: list[str]) -> Iterator[_Found]:
+    try:
+        is_array = bytes(memoryview(raw)[:1]) == b"["
+        head = _Head(items=json.decode(raw, type=list[Raw])) if is_array else _decode_head(raw)
+    except ValidationError as error:
+        problems.append(f"{file}: {position}: not a Kubernetes object: {FieldError.from_msgspec(error)}")
+        return
+    kind = head.kind or implied_kind
+    if head.items is not msgspec.UNSET and (not kind or kind.endswith("List")):
+        for index, item in enumerate(head.items or ()):
+            yield from _objects_in(item, file, f"{position}, items[{index}]", kind.removesuffix("List"), problems)
+    elif kind not in KINDS and kind.strip().casefold() in (*_FOLDED_KINDS, ""):
+        problems.append(
+            f"{file}: {position}: kind: {f'unknown kind {kind!r}' if kind else 'is missing'}{did_you_mean(kind, KINDS)}"
+        )
+    elif kind in KINDS and not (head.metadata and (head.metadata.name or head.metadata.generate_name)):
+        problems.append(f"{file}: {position}: metadata.name: is missing from this {kind}")
+    elif "." not in head.api_version.partition("/")[0] or kind not in KINDS:  # not, say, Knative's Service
+        yield _Found(file, kind, head.metadata or _Identity(), raw)
+
+
+def _priorities(found: list[_Found], problems: list[str]) -> dict[str, int]:
+    priorities = dict(SYSTEM_PRIORITIES)
+    for each in found:
+        if each.kind == "PriorityClass" and each.identity.name:
+            try:
+                given = json.decode(each.raw, type=_PriorityClass)
+            except ValidationError as error:
+                problems.append(f"{each.where}: PriorityClass {each.identity.name}: {FieldError.from_msgspec(error)}")
+                continue
+            priorities |= dict.fromkeys([each.identity.name, *([""] if given.global_default else [])], given.value)
+    return priorities
+
+
+def _read(found: _Found, kind: Kind, key: str, priorities: dict[str, int], problems: list[str]) -> ApiObject | None:
+    """The object, with its name for a UID: copies of one manifest that differ only in name are different objects."""
+    identity = found.identity
+    try:
+        subject = replace(_parse(found, kind, priorities), uid=key)
+    except FieldError as error:
+        problems.append(f"{found.where}: {key}: {error}")
+        spec = json.decode(found.raw).get("spec")
+        if kind.name != "Pod" or (isinstance(spec, dict) and spec.get("nodeName")):
+            return None
+        # It stays in the answer, as a pod that cannot be placed.
+        return Pod(key, identity.namespace or "", identity.name or "", {}, PodSpec("", fault=str(error)))
+    if isinstance(subject, Pod) and subject.spec.fault:
+        problems.append(f"{found.where}: {key}: {subject.spec.fault}")
+    return subject
+
+
+def _parse(found: _Found, kind: Kind, priorities: dict[str, int]) -> ApiObject:
+    identity = found.identity
+    if identity.uid and identity.creation_timestamp:  # it came from an API server, and most likely needs nothing
+        with suppress(FieldError):
+            subject = kind.read(found.raw)[0]
+            if getattr(subject, "namespace", "") == identity.namespace:
+                return subject
+    try:
+        manifest = without_nulls(json.decode(found.raw))
+    except ValidationError as error:  # a number too large for any type
+        raise FieldError.from_msgspec(error) from None
+    manifest["metadata"] |= {"name": identity.name, "namespace": identity.namespace}
+    kind.read(json.encode(manifest))  # names a field of the wrong type before the defaults trip over it
+    try:
+        fill_in(kind.name, manifest, priorities)
+    except (TypeError, AttributeError):
+        raise FieldError("spec", "limits, priorityClassName or an affinity term has the wrong type") from None
+    return kind.read(json.encode(manifest))[0]
