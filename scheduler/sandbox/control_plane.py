@@ -1,0 +1,144 @@
+"""etcd and kube-apiserver on free loopback ports, with their own keys and token. It never reads your kubeconfig."""
+
+import asyncio
+import secrets
+import subprocess
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from msgspec import json
+
+from scheduler.kube.client import ApiError, Client
+from scheduler.kube.credentials import Target
+from scheduler.model.errors import BerthError
+from scheduler.model.kinds import KINDS
+from scheduler.sandbox import binaries
+from scheduler.sandbox.certificates import write_key, write_loopback_certificate
+from scheduler.sandbox.processes import free_ports, running, wait_for
+
+Manifest = dict[str, Any]
+
+# Without a controller manager and kubelets, these would refuse every pod or leave every node tainted.
+_ADMISSION_OFF = "ServiceAccount,TaintNodesByCondition"
+
+
+class ControlPlane:
+    def __init__(self, folder: Path, port: int) -> None:
+        self.folder = folder
+        self.server = f"https://127.0.0.1:{port}"
+        self.token = secrets.token_urlsafe()
+        self.ca_file = folder / "server.crt"
+        write_loopback_certificate(self.ca_file, folder / "server.key")
+        self.kubeconfig = self.write_kubeconfig("kubeconfig", self.token)
+        self._loop = asyncio.Runner()
+        self._client = self._loop.run(self._connect())
+
+    async def _connect(self) -> Client:
+        return Client(Target(str(self.kubeconfig)))
+
+    def close(self) -> None:
+        self._loop.run(self._client.__aexit__())
+        self._loop.close()
+
+    def write_kubeconfig(self, name: str, token: str, namespace: str = "default", server: str = "") -> Path:
+        cluster = {"server": server or self.server, "certificate-authority": str(self.ca_file)}
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "berth",
+            "contexts": [{"name": "berth", "context": {"cluster": "berth", "user": "berth", "namespace": namespace}}],
+            "clusters": [{"name": "berth", "cluster": cluster}],
+            "users": [{"name": "berth", "user": {"token": token}}],
+        }
+        (self.folder / name).write_bytes(json.encode(config))
+        return self.folder / name
+
+    def request(self, method: str, path: str, body: object = None) -> Any:
+        """As the administrator. Raises `ApiError`."""
+        return json.decode(self._loop.run(self._client.request(method, path, body)))
+
+    def create(self, manifests: Iterable[Manifest], connections: int = 1) -> None:
+        """Objects of the kinds that scheduling reads. With one connection, they are created in order."""
+        waiting = iter(manifests)
+
+        async def send() -> None:
+            for manifest in waiting:
+                await self._client.request("POST", _collection(manifest), manifest)
+
+        async def send_all() -> None:
+            await asyncio.gather(*(send() for _ in range(connections)))
+
+        self._loop.run(send_all())
+
+    def is_ready(self) -> bool:
+        try:
+            self._loop.run(self._client.request("GET", "/readyz"))
+            self.request("GET", "/api/v1/namespaces/default")
+        except ApiError:
+            return False
+        return True
+
+
+def _collection(manifest: Manifest) -> str:
+    kind = KINDS[manifest["kind"]]
+    if not kind.namespaced:
+        return kind.path
+    return f"{kind.path.rpartition('/')[0]}/namespaces/{manifest['metadata'].get('namespace', 'default')}/{kind.plural}"
+
+
+@contextmanager
+def control_plane(*api_server_flags: str) -> Iterator[ControlPlane]:
+    etcd, api_server = binaries.find("etcd"), binaries.find("kube-apiserver")
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="berth-")))
+        client_port, peer_port, port = free_ports(3)
+        plane = ControlPlane(folder, port)
+        stack.callback(plane.close)
+        write_key(folder / "accounts.key")
+        (folder / "tokens.csv").write_text(f"{plane.token},admin,admin,system:masters\n")
+
+        store, peer = f"http://127.0.0.1:{client_port}", f"http://127.0.0.1:{peer_port}"
+        commands: dict[str, list[str | Path]] = {
+            "etcd": [
+                etcd,
+                f"--data-dir={folder / 'etcd'}",
+                f"--listen-client-urls={store}",
+                f"--advertise-client-urls={store}",
+                f"--listen-peer-urls={peer}",
+                f"--initial-advertise-peer-urls={peer}",
+                f"--initial-cluster=default={peer}",
+                "--unsafe-no-fsync",  # the data is thrown away
+            ],
+            "kube-apiserver": [
+                api_server,
+                f"--etcd-servers={store}",
+                "--bind-address=127.0.0.1",
+                "--advertise-address=127.0.0.1",
+                "--endpoint-reconciler-type=none",  # it would refuse a loopback address
+                f"--secure-port={port}",
+                f"--tls-cert-file={plane.ca_file}",
+                f"--tls-private-key-file={folder / 'server.key'}",
+                f"--token-auth-file={folder / 'tokens.csv'}",
+                "--authorization-mode=RBAC",
+                "--service-account-issuer=https://kubernetes.default.svc",
+                f"--service-account-key-file={folder / 'accounts.key'}",
+                f"--service-account-signing-key-file={folder / 'accounts.key'}",
+                "--service-cluster-ip-range=10.96.0.0/16",
+                f"--disable-admission-plugins={_ADMISSION_OFF}",
+                *api_server_flags,
+            ],
+        }
+        started = {name: stack.enter_context(running(line, folder / f"{name}.log")) for name, line in commands.items()}
+        wait_for(lambda: _all_alive(started, folder) and plane.is_ready(), "the API server to start")
+        yield plane
+
+
+def _all_alive(processes: dict[str, subprocess.Popen[bytes]], folder: Path) -> bool:
+    for name, process in processes.items():
+        if process.poll() is not None:
+            last_words = (folder / f"{name}.log").read_text(errors="replace").strip().rpartition("\n")[2]
+            raise BerthError(f"{name} stopped while starting: {last_words}")
+    return True

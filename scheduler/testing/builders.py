@@ -1,0 +1,107 @@
+"""Each builder returns a manifest that the API server accepts. `parse` turns one into the value that plugins see."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from msgspec import json
+
+from scheduler.model.kinds import KINDS
+from scheduler.model.objects import ApiObject
+from scheduler.model.rules import HOSTNAME_LABEL, ZONE_LABEL
+
+Manifest = dict[str, Any]
+Strings = Mapping[str, str]
+
+
+def parse(manifest: Manifest) -> ApiObject:
+    """Without a UID of its own, the object gets its name for one."""
+    metadata = {"uid": manifest["metadata"]["name"]} | manifest["metadata"]
+    return KINDS[manifest["kind"]].read(json.encode(manifest | {"metadata": metadata}))[0]
+
+
+def node(
+    name: str,
+    *,
+    cpu: str = "4",
+    memory: str = "16Gi",
+    resources: Strings | None = None,
+    zone: str | None = None,
+    labels: Strings | None = None,
+    taints: Sequence[str] = (),
+    images: Mapping[str, int] | None = None,
+    **spec: Any,
+) -> Manifest:
+    """Taints are written as for kubectl: `key=value:Effect`."""
+    amounts = {"cpu": cpu, "memory": memory, "pods": "110", **(resources or {})}
+    all_labels = {HOSTNAME_LABEL: name, **({} if zone is None else {ZONE_LABEL: zone}), **(labels or {})}
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": all_labels},
+        "spec": {"taints": [_taint(taint) for taint in taints], **spec},
+        "status": {
+            "capacity": amounts,
+            "allocatable": amounts,
+            "images": [{"names": [image], "sizeBytes": size} for image, size in (images or {}).items()],
+        },
+    }
+
+
+def pod(
+    name: str,
+    *,
+    namespace: str = "default",
+    labels: Strings | None = None,
+    cpu: str | None = None,
+    memory: str | None = None,
+    requests: Strings | None = None,
+    ports: Sequence[Manifest] = (),
+    image: str = "example.com/app:1",
+    on: str | None = None,
+    **spec: Any,
+) -> Manifest:
+    """A pod with one container. `on` binds it to a node; other keywords are fields of its spec."""
+    asked = {key: value for key, value in {"cpu": cpu, "memory": memory, **(requests or {})}.items() if value}
+    limits = {key: value for key, value in asked.items() if "/" in key or key.startswith("hugepages-")}
+    container = {
+        "name": "main",
+        "image": image,
+        "resources": {"requests": asked, "limits": limits},
+        "ports": [{"containerPort": port["hostPort"], **port} for port in ports],
+    }
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": name, "namespace": namespace, "labels": dict(labels or {})},
+        "spec": {"schedulerName": "berth", "containers": [container], **({"nodeName": on} if on else {}), **spec},
+    }
+
+
+def namespace(name: str, labels: Strings | None = None) -> Manifest:
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": dict(labels or {})}}
+
+
+def service(name: str, selector: Strings, namespace: str = "default") -> Manifest:
+    return {
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {"name": name, "namespace": namespace},
+        "spec": {"selector": dict(selector), "clusterIP": "None"},
+    }
+
+
+def spread(labels: Strings, key: str = ZONE_LABEL, *, hard: bool = True, **fields: Any) -> Manifest:
+    """A topology spread constraint over the pods with these labels."""
+    when = "DoNotSchedule" if hard else "ScheduleAnyway"
+    return pod_term(labels, key, maxSkew=1, whenUnsatisfiable=when) | fields
+
+
+def pod_term(labels: Strings, key: str = HOSTNAME_LABEL, **fields: Any) -> Manifest:
+    """An affinity or anti-affinity term that selects the pods with these labels."""
+    return {"labelSelector": {"matchLabels": dict(labels)}, "topologyKey": key, **fields}
+
+
+def _taint(text: str) -> Manifest:
+    pair, _, effect = text.rpartition(":")
+    key, _, value = pair.partition("=")
+    return {"key": key, "value": value, "effect": effect}

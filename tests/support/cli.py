@@ -1,0 +1,46 @@
+"""The `berth` command, called in this process."""
+
+import gc
+import json
+import sys
+from pathlib import Path
+
+from typer.testing import CliRunner
+
+from scheduler.cli.main import app
+
+BERTH = Path(sys.executable).with_name("berth")
+ROOT = Path(__file__).parents[2]
+
+
+def berth(*arguments, stdin=None):
+    try:
+        return CliRunner().invoke(app, [str(argument) for argument in arguments], input=stdin, catch_exceptions=False)
+    finally:
+        gc.enable()
+
+
+def berth_json(*arguments):
+    result = berth(*arguments, "-o", "json")
+    assert result.exit_code == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def save(path, content):
+    """A list of manifests is saved as kubectl prints one."""
+    path.write_text(json.dumps({"kind": "List", "items": content} if isinstance(content, list) else content))
+    return path
+
+
+def configuration(*profiles, **fields):
+    return {
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "profiles": list(profiles),
+        **fields,
+    }
+
+
+def with_args(plugin, name="berth", **args):
+    """A profile."""
+    return {"schedulerName": name, "pluginConfig": [{"name": plugin, "args": args}]}
