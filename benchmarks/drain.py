@@ -1,11 +1,9 @@
 """Drains the same backlog with kube-scheduler and with berth, in turns, each time on a fresh real API server."""
 
 import argparse
-import asyncio
 import json
 import os
 import re
-import ssl
 import sys
 import time
 from collections import Counter
@@ -13,18 +11,19 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-import aiohttp
-
-from benchmarks.workloads import WORKLOADS, Workload
+from benchmarks.workloads import NAMESPACE, WORKLOADS, Workload
 from scheduler.cli.text import show, table
 from scheduler.model.quantity import parse_milli
 from scheduler.model.rules import ZONE_LABEL
 from scheduler.sandbox import binaries
 from scheduler.sandbox.control_plane import ControlPlane, control_plane
 from scheduler.sandbox.processes import free_ports, running
+from scheduler.testing import Manifest, namespace
 
 SCHEDULERS = ("kube-scheduler", "berth")
-_STALL_SECONDS = 60
+_STALL_SECONDS = 120
+_SAMPLE_SECONDS = 0.04
+_SAMPLES_PER_COUNT = 20
 
 
 class Run(NamedTuple):
@@ -36,13 +35,16 @@ class Run(NamedTuple):
 
 def measure(scheduler: str, workload: Workload) -> Run:
     with control_plane() as plane:
+        plane.create([namespace(NAMESPACE)])
         plane.create([*workload.nodes(), *workload.pods()], connections=16)
-        version = plane.request("GET", "/api/v1/pods?limit=1")["metadata"]["resourceVersion"]
         with running(_command(scheduler, plane), plane.folder / "scheduler.log") as process:
-            first, last = asyncio.run(_watch_bindings(plane, version, workload.pod_count))
-            last_event = _await_events(plane, workload.pod_count)
+            timeline = _follow(plane, workload.pod_count)
             cpu_seconds, peak_mib = _usage(process.pid)
-        _check_placements(plane, workload)
+        bound = plane.request("GET", "/api/v1/pods")["items"]
+        events = plane.request("GET", f"/api/v1/namespaces/{NAMESPACE}/events")["items"]
+    _check_placements(bound, workload)
+    first, last = _when_written(bound, timeline)
+    last_event = _when_written(events, timeline)[1]
     pods = workload.pod_count
     return Run(pods / (last - first), pods / (last_event - first), 1000 * cpu_seconds / pods, peak_mib)
 
@@ -61,37 +63,31 @@ def _command(scheduler: str, plane: ControlPlane) -> list[str | Path]:
     return [binaries.find("kube-scheduler"), f"--config={plane.folder / 'config.json'}", "--secure-port=0"]
 
 
-async def _watch_bindings(plane: ControlPlane, version: str, expected: int) -> tuple[float, float]:
-    """When the first and the last pod were bound. It asks for an encoding that neither scheduler's watch shares."""
-    headers = {
-        "Authorization": f"Bearer {plane.token}",
-        "Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
-    }
-    tls, times = ssl.create_default_context(cafile=plane.ca_file), []
-    async with aiohttp.ClientSession(headers=headers, timeout=aiohttp.ClientTimeout(sock_read=_STALL_SECONDS)) as http:
-        while True:
-            query = {"watch": "true", "fieldSelector": "spec.nodeName!=", "resourceVersion": version}
-            async with http.get(f"{plane.server}/api/v1/pods", params=query, ssl=tls) as response:
-                async for line in response.content:
-                    version = re.search(rb'"resourceVersion":"(\d+)"', line)[1].decode()
-                    if line.startswith(b'{"type":"ADDED"'):
-                        times.append(time.monotonic())
-                    if len(times) == expected:
-                        return times[0], times[-1]
+def _follow(plane: ControlPlane, expected_events: int) -> list[tuple[int, float]]:
+    """Samples the store's revision against the clock until every Event is written.
 
-
-def _await_events(plane: ControlPlane, expected: int) -> float:
-    written, progress_at = 0, time.monotonic()
-    while True:
-        page = plane.request("GET", "/api/v1/namespaces/default/events?limit=1")
-        count = len(page["items"]) + page["metadata"].get("remainingItemCount", 0)
-        if count >= expected:
-            return time.monotonic()
-        if count > written:
+    An object's version then tells when it was written. A watch would tell too, but it would take a tenth of the two
+    cores that the race runs on, and more from the faster side.
+    """
+    timeline, written, progress_at = [], 0, time.monotonic()
+    while written < expected_events:
+        for _ in range(_SAMPLES_PER_COUNT):
+            revision = plane.request("GET", "/api/v1/podtemplates?limit=1")["metadata"]["resourceVersion"]
+            timeline.append((int(revision), time.monotonic()))
+            time.sleep(_SAMPLE_SECONDS)
+        page = plane.request("GET", f"/api/v1/namespaces/{NAMESPACE}/events?limit=1")
+        if (count := len(page["items"]) + page["metadata"].get("remainingItemCount", 0)) > written:
             written, progress_at = count, time.monotonic()
         elif time.monotonic() - progress_at > _STALL_SECONDS:
-            raise SystemExit(f"only {written} of {expected} Events were written")
-        time.sleep(0.2)
+            raise SystemExit(f"only {written} of {expected_events} Events were written")
+    return [*timeline, (int(page["metadata"]["resourceVersion"]), time.monotonic())]
+
+
+def _when_written(objects: list[Manifest], timeline: list[tuple[int, float]]) -> tuple[float, float]:
+    """From the last sample before the first write to the first sample after the last, so never too short."""
+    versions = [int(each["metadata"]["resourceVersion"]) for each in objects]
+    first, last = min(versions), max(versions)
+    return max(at for seen, at in timeline if seen < first), min(at for seen, at in timeline if seen >= last)
 
 
 def _usage(pid: int) -> tuple[float, float]:
@@ -100,12 +96,12 @@ def _usage(pid: int) -> tuple[float, float]:
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK"), int(peak_kib) / 1024
 
 
-def _check_placements(plane: ControlPlane, workload: Workload) -> None:
+def _check_placements(pods: list[Manifest], workload: Workload) -> None:
     """A fast wrong answer does not count."""
     nodes = {node["metadata"]["name"]: node for node in workload.nodes()}
     zones = {node["metadata"]["labels"][ZONE_LABEL] for node in nodes.values()}
     used, per_zone = Counter(), Counter()
-    for pod in plane.request("GET", "/api/v1/pods")["items"]:
+    for pod in pods:
         name = pod["spec"]["nodeName"]
         for resource, amount in (pod["spec"]["containers"][0]["resources"]["requests"] | {"pods": "1"}).items():
             used[name, resource] += parse_milli(amount)

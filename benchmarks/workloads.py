@@ -6,6 +6,8 @@ from random import Random
 
 from scheduler.testing import Manifest, node, pod, pod_term, spread
 
+NAMESPACE = "bench"
+
 _APPLICATIONS = 60
 _ZONES = 5
 _NODE_SIZES = [("4", "16Gi"), ("8", "32Gi"), ("16", "32Gi"), ("16", "128Gi"), ("32", "128Gi"), ("64", "256Gi")]
@@ -36,7 +38,13 @@ def _labels(index: int) -> dict[str, str]:
 def _plain(index: int, **fields: object) -> Manifest:
     app = index % _APPLICATIONS
     sizes = {"cpu": f"{100 + 10 * app}m", "memory": f"{128 * (1 + app % 7)}Mi"}
-    return pod(f"pod-{index:06}", labels=_labels(index), image=f"example.com/app-{app}:1", **sizes | fields)
+    return pod(
+        f"pod-{index:06}",
+        namespace=NAMESPACE,
+        labels=_labels(index),
+        image=f"example.com/app-{app}:1",
+        **sizes | fields,
+    )
 
 
 def _constrained(index: int) -> Manifest:

@@ -25,11 +25,15 @@ class Column(Generic[V]):
         self._uses = [0]
         self._free: list[int] = []
         self._rows_with_value = 0
+        self._lacking: set[int] = set()
         for row, node in enumerate(nodes):
             self.update(row, node)
 
     def update(self, row: int, node: Node | None) -> None:
         value = self._read(node) if node else None
+        self._lacking.discard(row)
+        if node and value is None:
+            self._lacking.add(row)
         old = int(self.codes[row])
         old_value = self.values[old]
         if value == old_value:
@@ -56,6 +60,11 @@ class Column(Generic[V]):
         self._rows_with_value += 1
         return code
 
+    @property
+    def complete(self) -> bool:
+        """Whether every node has a value."""
+        return not self._lacking
+
     def code(self, value: V) -> int:
         return self._code_of.get(value, MISSING)
 
@@ -77,10 +86,10 @@ class Column(Generic[V]):
         counted = (occupied if where is None else occupied & where).nonzero()[0]
         return np.bincount(self.codes[counted], per_row[counted], len(self.values)).astype(np.int64)
 
-    def domain_sums(self, per_row: Ints) -> Ints:
-        """For every row, the sum of `per_row` over the rows with its value; 0 for a row without one."""
-        if len(self._code_of) == self._rows_with_value:  # as with host names, each row is a domain of its own
-            return np.where(self.codes != MISSING, per_row, 0)
+    def domain_sums(self, per_row: Ints, rows: Rows) -> Ints:
+        """For each of `rows`, the sum of `per_row` over the nodes with its value, or 0 if its node has none."""
+        if self.complete and len(self._code_of) == self._rows_with_value:
+            return per_row[rows]  # as with host names, each node is a domain of its own
         sums = self.sums(per_row)
         sums[MISSING] = 0
-        return sums[self.codes]
+        return sums[self.codes[rows]]

@@ -49,7 +49,7 @@ class _Dense:
     __slots__ = ("counts", "sources")
 
     def __init__(self, rows: int) -> None:
-        self.counts: Ints = np.zeros(rows, np.int64)
+        self.counts: Ints = np.zeros(rows, np.int32)  # half the memory to pull through the processor's cache
         self.sources: set[_Tally] = set()
 
     def follow(self, tally: _Tally) -> None:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scheduler.cache.arrays import Ints, Mask, Rows, array_limit
 from scheduler.cache.change_log import ChangeLog
@@ -18,21 +19,32 @@ from scheduler.model.objects import Node, Pod
 from scheduler.model.rules import Taint
 
 V = TypeVar("V", bound=Hashable)
+T = TypeVar("T", bound=np.generic)
 
 # Scores add two amounts and multiply by 100, which must stay within 64 bits. This is 32Pi.
 SCORED_MAX = 2**55
 
 
 class Resource:
-    """One resource on every node. `free` is exact; the others serve scores and stop at SCORED_MAX."""
-
-    __slots__ = ("allocatable", "assumed", "free", "requested")
+    """One resource on every node. `free` is exact; the other amounts serve scores, and stop at SCORED_MAX."""
 
     def __init__(self, rows: int) -> None:
+        self.offered: Mask = np.zeros(rows, bool)
+        self.offering_nodes = 0
         self.free: Ints = np.zeros(rows, np.int64)
-        self.allocatable: Ints = np.zeros(rows, np.int64)
+        self.allocatable: Ints = np.ones(rows, np.int64)  # 1 where it is not offered, so that it can always divide
         self.requested: Ints = np.zeros(rows, np.int64)
         self.assumed: Ints = np.zeros(rows, np.int64)  # requested, with a small default for containers that ask nothing
+
+    def grow(self, added: int) -> None:
+        for name, blank in vars(Resource(added)).items():
+            if isinstance(blank, np.ndarray):
+                setattr(self, name, np.concatenate((getattr(self, name), blank)))
+
+    def set_allocatable(self, row: int, amount: int) -> None:
+        self.offering_nodes += (amount > 0) - bool(self.offered[row])
+        self.offered[row] = amount > 0
+        self.allocatable[row] = min(amount or 1, SCORED_MAX)
 
 
 @dataclass(slots=True)
@@ -60,7 +72,7 @@ class NodeTable:
         self._slots: list[_Slot] = []
         self._unused: list[int] = []
         self._resources: dict[str, Resource] = {}
-        self._columns: OrderedDict[Hashable, Column[Any]] = OrderedDict()
+        self._columns: OrderedDict[str, Column[Any]] = OrderedDict()
         self._grow()
 
     def get(self, name: str) -> Node | None:
@@ -73,10 +85,14 @@ class NodeTable:
     def pods(self, row: int) -> list[Pod]:
         return list(self._slots[row].pods.values())
 
+    def at(self, per_row: NDArray[T], rows: Rows) -> NDArray[T]:
+        """`per_row[rows]`, but without a copy when that is all of them."""
+        return per_row if rows is self.all_rows else per_row[rows]
+
     def resource(self, name: str) -> Resource:
         return self._resources.get(name, self._not_offered)
 
-    def column(self, key: Hashable, read: Callable[[Node], V | None]) -> Column[V]:
+    def column(self, key: str, read: Callable[[Node], V | None]) -> Column[V]:
         """The column of `read`'s values, built on first use and kept up to date while it is in use."""
         column = self._columns.get(key)
         if column is None:
@@ -87,7 +103,7 @@ class NodeTable:
         return column
 
     def label(self, key: str) -> Column[str]:
-        return self.column(("label", key), lambda node: node.labels.get(key))
+        return self.column(f"label {key}", lambda node: node.labels.get(key))
 
     def names(self) -> Column[str]:
         return self.column("name", lambda node: node.name)
@@ -104,10 +120,11 @@ class NodeTable:
         self._index_images(row, old, node)
         for column in self._columns.values():
             column.update(row, node)
-        for resource in node.allocatable if node else ():
+        offers = node.allocatable if node else {}
+        for resource in {*(old.allocatable if old else ()), *offers}:
             if resource not in self._resources:
                 self._add_resource(resource)
-        for resource in {*(old.allocatable if old else ()), *(node.allocatable if node else ())}:
+            self._resources[resource].set_allocatable(row, offers.get(resource, 0))
             self._publish(row, resource)
         self.node_changes.record(row)
         self._changed(row)
@@ -145,7 +162,6 @@ class NodeTable:
         requested = slot.requested.get(name, 0)
         assumed = slot.assumed.get(name, requested)
         columns.free[row] = allocatable - requested if allocatable > requested else 0
-        columns.allocatable[row] = allocatable if allocatable < SCORED_MAX else SCORED_MAX
         columns.requested[row] = requested if requested < SCORED_MAX else SCORED_MAX
         columns.assumed[row] = assumed if assumed < SCORED_MAX else SCORED_MAX
 
@@ -192,8 +208,7 @@ class NodeTable:
         self.present: Mask = np.array([node is not None for node in self.nodes])
         self._not_offered = Resource(old + added)
         for resource in self._resources.values():
-            for name in Resource.__slots__:
-                setattr(resource, name, np.pad(getattr(resource, name), (0, added)))
+            resource.grow(added)
         for column in self._columns.values():
             column.codes = np.pad(column.codes, (0, added))
         self.node_changes.forget()

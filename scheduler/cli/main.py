@@ -30,6 +30,7 @@ class Output(StrEnum):
 
 
 class LogLevel(StrEnum):
+    debug = "debug"
     info = "info"
     warning = "warning"
     error = "error"

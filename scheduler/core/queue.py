@@ -7,7 +7,7 @@ ticket is no longer its entry's is skipped when it surfaces.
 import heapq
 from collections import Counter
 from dataclasses import dataclass, field
-from enum import Enum
+from enum import StrEnum
 from itertools import count
 from typing import Any
 
@@ -17,7 +17,7 @@ from scheduler.framework.profile import Profile
 from scheduler.model.objects import Pod
 
 
-class Place(Enum):
+class Place(StrEnum):
     """The values label kube-scheduler's metrics."""
 
     ACTIVE = "active"

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scheduler.cache.arrays import Ints, Mask, Rows
+from scheduler.cache.arrays import Ints, Mask, Rows, highest
 from scheduler.framework.plugin import SKIP, Only, Plugin, Refusal, Rejection
 from scheduler.framework.profile import Profile
 from scheduler.framework.step import Step
@@ -55,19 +55,24 @@ class Attempt:
         if not len(rows):
             return rows
         everywhere = rows is self._nodes.all_rows
-        passing = self._nodes.present.copy() if everywhere else np.ones(len(rows), bool)
+        failed = ~self._nodes.at(self._nodes.present, rows)
         for step in self._profile.filter:
             if step.plugin not in self._skipped:
-                passing &= step.call(self.signatures[step.plugin], rows)
-        return passing.nonzero()[0] if everywhere else rows[passing]
+                failed |= step.call(self.signatures[step.plugin], rows)
+        return (~failed).nonzero()[0] if everywhere else rows[~failed]
 
-    def scores(self) -> Iterator[tuple[str, Ints]]:
-        """Each plugin's normalised and weighted scores of the feasible nodes. One number may stand for them all."""
+    def scores(self, *, deciding_only: bool = False) -> Iterator[tuple[str, Ints]]:
+        """Each plugin's normalised and weighted scores of the feasible nodes.
+
+        A single number stands for them all. It cannot change the choice, so `deciding_only` leaves it out.
+        """
         profile = self._profile
         skipped = {step.plugin for step in profile.pre_score if step.call(self.signatures[step.plugin]) is SKIP}
         for step in profile.score:
             if step.plugin not in skipped:
                 scores = step.call(self.signatures[step.plugin], self.feasible)
+                if deciding_only and len(scores) == 1:
+                    continue
                 if normalize := profile.normalize_score.get(step.plugin):
                     scores = normalize.call(scores)
                 weight = profile.weights[step.name]
@@ -78,10 +83,9 @@ class Attempt:
         if len(self.feasible) == 1:
             return self.feasible
         total = None
-        for _, scores in self.scores():
-            if len(scores) > 1:
-                total = scores if total is None else total + scores
-        return self.feasible if total is None else self.feasible[(total == total.max()).nonzero()[0]]
+        for _, scores in self.scores(deciding_only=True):
+            total = scores if total is None else total + scores
+        return self.feasible if total is None else self.feasible[(total == highest(total)).nonzero()[0]]
 
     def rejections(self) -> Iterator[tuple[list[Plugin[Any]], list[Rejection]]]:
         """Every plugin's objections to every row, in the order in which the plugins run."""
@@ -101,7 +105,7 @@ class Attempt:
                     rejections = list(step.plugin.filter(self.signatures[step.plugin], rows))
                 except Exception as error:
                     raise step.failed(error) from error
-                yield [step.plugin], rejections
+                yield [step.plugin], rejections if step.plugin.gives_every_reason else _first_only(rejections)
 
     def diagnose(self) -> Diagnosis:
         """Why nodes failed. As in kube-scheduler's message, a node counts under its first failing plugin only."""
@@ -128,3 +132,12 @@ class Attempt:
         if not len(self.feasible):
             parts += [step.call(self._pod) for step in self._profile.post_filter]
         return Diagnosis(" ".join(filter(None, parts)), blamed)
+
+
+def _first_only(rejections: list[Rejection]) -> list[Rejection]:
+    kept: list[Rejection] = []
+    earlier: Mask = np.zeros(1, bool)
+    for reason, nodes in rejections:
+        kept.append(Rejection(reason, nodes & ~earlier))
+        earlier = earlier | nodes
+    return kept

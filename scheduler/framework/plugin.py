@@ -75,6 +75,7 @@ class Plugin(Generic[Signature]):
     Args: ClassVar[type[PluginArgs]] = PluginArgs
     reads: ClassVar[Reads] = Reads.CLUSTER
     wakes_on: ClassVar[On] = ~On(0)  # the changes that may help a pod that this plugin rejected
+    gives_every_reason: ClassVar[bool] = False  # or else a node is reported under its first rejection only
     watches: tuple[Kind, ...] = ()  # what it reads besides nodes and pods
 
     def __init__(self, args: Any, cluster: Cluster) -> None:

@@ -1,17 +1,20 @@
 """Arithmetic that several scorers share. It follows upstream's step for step, since a rounding decides ties."""
 
-from collections.abc import Sequence
+from functools import lru_cache
 from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
 from numpy.typing import NDArray
 
-from scheduler.cache.arrays import Ints, Rows
+from scheduler.cache.arrays import Ints, Mask, Rows, highest
 from scheduler.cache.nodes import SCORED_MAX, NodeTable
 from scheduler.framework.plugin import MAX_SCORE, PluginArgs
 from scheduler.model.objects import Amounts
 from scheduler.model.requests import is_scalar
+
+# Whether each node offers a resource. Usually all do, and a plain True then saves array operations.
+Offered = Mask | bool
 
 
 class WeightedResource(PluginArgs, frozen=True):
@@ -22,7 +25,8 @@ class WeightedResource(PluginArgs, frozen=True):
 DEFAULT_RESOURCES = (WeightedResource("cpu"), WeightedResource("memory"))
 
 
-def scored_amounts(resources: Sequence[WeightedResource], requests: Amounts) -> list[tuple[WeightedResource, int]]:
+@lru_cache(maxsize=4096)
+def scored_amounts(resources: tuple[WeightedResource, ...], requests: Amounts) -> list[tuple[WeightedResource, int]]:
     """The resources that a pod is scored on, each with its request. One such as a GPU counts only if requested."""
     asked = dict(requests)
     return [
@@ -32,17 +36,16 @@ def scored_amounts(resources: Sequence[WeightedResource], requests: Amounts) -> 
     ]
 
 
-def usage_with(nodes: NodeTable, name: str, amount: int, rows: Rows, *, assumed: bool) -> tuple[Ints, Ints]:
-    """How much of a resource each node would have in use with `amount` added, up to all that it has; and that all."""
+def usage_with(nodes: NodeTable, name: str, amount: int, rows: Rows, *, assumed: bool) -> tuple[Ints, Ints, Offered]:
+    """How much of a resource each node would use with `amount` added, up to all that it has; that all; and if any."""
     resource = nodes.resource(name)
-    allocatable = resource.allocatable[rows]
-    used = (resource.assumed if assumed else resource.requested)[rows]
-    used += amount
-    return np.minimum(used, allocatable, out=used), allocatable
+    allocatable = nodes.at(resource.allocatable, rows)
+    used = nodes.at(resource.assumed if assumed else resource.requested, rows) + amount
+    return np.minimum(used, allocatable), allocatable, resource.offering_nodes == nodes.count or resource.offered[rows]
 
 
 def share_of_highest(scores: Ints) -> Ints:
-    return scores * MAX_SCORE // (int(scores.max()) or 1)
+    return scores * MAX_SCORE // (highest(scores) or 1)
 
 
 def round_half_up(values: NDArray[np.float64]) -> Ints:

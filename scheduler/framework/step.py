@@ -52,19 +52,19 @@ class Step:
 
 
 def filtering(plugin: Plugin[Any]) -> Callable[[Hashable, Rows], Mask]:
-    """The plugin's filter, as a function that tells which rows pass."""
+    """The plugin's filter, as a function that tells which rows fail."""
 
-    def passing(signature: Hashable, rows: Rows) -> Mask:
-        rejected = np.zeros(len(rows), bool)
+    def failing(signature: Hashable, rows: Rows) -> Mask:
+        failed = None
         for rejection in plugin.filter(signature, rows):
-            rejected |= rejection.nodes
-        return ~rejected
+            failed = rejection.nodes if failed is None else failed | rejection.nodes
+        return np.zeros(len(rows), bool) if failed is None else failed
 
     if plugin.reads is Reads.CLUSTER:
-        return passing
-    memo = _memo(plugin, passing)
+        return failing
+    memo = _memo(plugin, failing)
     return lambda signature, rows: (
-        memo.get(signature).by_row if rows is plugin.nodes.all_rows else passing(signature, rows)
+        memo.get(signature).by_row if rows is plugin.nodes.all_rows else failing(signature, rows)
     )
 
 

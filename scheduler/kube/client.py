@@ -1,23 +1,24 @@
 """HTTP to the API server. Every failure is an `ApiError` whose text tells a person what to do."""
 
 import asyncio
+import os
 import random
+import ssl
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager
+from http.client import responses
+from urllib.parse import quote
 
-import aiohttp
 import msgspec
-from yarl import URL
 
+from scheduler.kube.connection import Connection
 from scheduler.kube.credentials import Credentials, Target
 from scheduler.model.errors import BerthError
 from scheduler.version import __version__
 
-MERGE_PATCH = "application/strategic-merge-patch+json"
-
-_REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=70, sock_connect=10)  # the server itself gives up after 60 s
-_STREAM_TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=90)  # a healthy watch sends a bookmark every 60 s
+_REQUEST_SECONDS = 70  # the server itself gives up after 60
+_SILENCE_SECONDS = 90  # a healthy watch sends a bookmark every 60
 _REFRESH_SECONDS = 60
 _RELOAD_SECONDS = 5  # after a 401, at most this often
 
@@ -61,94 +62,125 @@ class Client:
     def __init__(self, target: Target) -> None:
         self._target = target
         self.credentials = Credentials(target)
-        self._refreshed_at = self._reloaded_at = time.monotonic()
-        self._refreshing = asyncio.Lock()
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"User-Agent": f"berth/{__version__}", "Accept": "application/json", "Accept-Encoding": "identity"},
-        )
+        self._refreshed_at = time.monotonic()
+        self._reloaded_at = -float("inf")
+        self._reloading = asyncio.Lock()
+        self._idle: list[Connection] = []
 
     async def __aenter__(self) -> "Client":
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._session.close()
+        self._close_idle()
 
     async def request(self, method: str, path: str, body: object = None) -> bytes:
-        """`path` must already be URL-encoded. A PATCH is a strategic merge."""
+        """A query in `path` must already be URL-encoded. A PATCH is a strategic merge."""
         try:
-            return await (await self._open(method, path, body, _REQUEST_TIMEOUT)).read()
-        except (aiohttp.ClientError, OSError) as error:
+            async with asyncio.timeout(_REQUEST_SECONDS):
+                return await self._finish(await self._start(method, path, body))
+        except OSError as error:
             raise self._unreachable(error) from error
 
     @asynccontextmanager
-    async def stream(self, path: str) -> AsyncIterator[aiohttp.StreamReader]:
+    async def stream(self, path: str) -> AsyncIterator[Callable[[], Awaitable[bytes]]]:
+        """Gives a function that returns the reply's next bytes, and b"" at its end."""
+
+        async def read() -> bytes:
+            async with asyncio.timeout(_SILENCE_SECONDS):
+                return await connection.read_some()
+
         try:
-            async with await self._open("GET", path, None, _STREAM_TIMEOUT) as response:
-                yield response.content
-        except (aiohttp.ClientError, OSError) as error:
+            async with asyncio.timeout(_REQUEST_SECONDS):
+                connection = await self._start("GET", path, None)
+            try:
+                yield read
+            finally:
+                connection.close()
+        except OSError as error:
             raise self._unreachable(error) from error
 
-    async def fresh_credentials(self) -> Credentials:
+    async def _start(self, method: str, path: str, body: object, *, may_reload: bool = True) -> Connection:
+        """A connection on which a successful reply has begun."""
         if time.monotonic() - self._refreshed_at > _REFRESH_SECONDS:
             self._refreshed_at = time.monotonic()  # other requests go on with the old token meanwhile
             await asyncio.to_thread(self.credentials.refresh)
-        return self.credentials
+        credentials = self.credentials
+        request = _encode(credentials, method, path, body)
+        connection = self._take_idle() or await Connection.open(credentials)
+        try:
+            await connection.send(request)
+        except BaseException:
+            connection.close()
+            raise
+        status, retry_after = connection.status, connection.retry_after
+        if status < 300:
+            return connection
+        message = _message_in(await self._finish(connection))
+        if status == 401 and may_reload and await self._reload(credentials):
+            return await self._start(method, path, body, may_reload=False)
+        if status == 401 or not message:
+            message = f"the API server at {credentials.address} answered {status} {responses.get(status, '')}"
+        raise ApiError(status, message, min(int(retry_after), 60) if retry_after.isdigit() else 0)
 
-    async def _open(
-        self, method: str, path: str, body: object, limits: aiohttp.ClientTimeout, *, may_reload: bool = True
-    ) -> aiohttp.ClientResponse:
-        credentials = await self.fresh_credentials()
-        headers = {"Content-Type": MERGE_PATCH if method == "PATCH" else "application/json"}
-        if credentials.authorization:
-            headers["Authorization"] = credentials.authorization
-        response = await self._session.request(
-            method,
-            URL(credentials.server + path, encoded=True),
-            data=None if body is None else msgspec.json.encode(body),
-            headers=headers,
-            ssl=credentials.tls,
-            server_hostname=credentials.server_name,
-            proxy=credentials.proxy,
-            timeout=limits,
-            allow_redirects=False,
-        )
-        if response.status < 300:
-            return response
-        refusal = _refusal(response, await response.read())
-        if response.status == 401 and may_reload and await self._reload(credentials):
-            return await self._open(method, path, body, limits, may_reload=False)
-        raise refusal
+    async def _finish(self, connection: Connection) -> bytes:
+        try:
+            return await connection.read_all()
+        finally:
+            if connection.reusable:
+                self._idle.append(connection)
+            else:
+                connection.close()
+
+    def _take_idle(self) -> Connection | None:
+        while self._idle:
+            connection = self._idle.pop()
+            if connection.reusable:
+                return connection
+            connection.close()
+        return None
+
+    def _close_idle(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
 
     async def _reload(self, refused: Credentials) -> bool:
         """Reads the kubeconfig again, since some tokens and certificates change in no other way."""
-        async with self._refreshing:
+        async with self._reloading:
             if self.credentials is refused and time.monotonic() - self._reloaded_at > _RELOAD_SECONDS:
                 self._reloaded_at = time.monotonic()
                 try:
                     self.credentials = await asyncio.to_thread(Credentials, self._target)
                 except BerthError as error:
                     raise ApiError(401, str(error)) from None
+            self._close_idle()  # they may present the old certificate
         return self.credentials is not refused
 
-    def _unreachable(self, error: Exception) -> ApiError:
-        if isinstance(error, aiohttp.ClientConnectorCertificateError):
-            cause = f"{error.certificate_error}; check the kubeconfig's certificate authority"
+    def _unreachable(self, error: OSError) -> ApiError:
+        advice = "check that it runs and that the kubeconfig names it"
+        if isinstance(error, ssl.SSLCertVerificationError):
+            cause, advice = error.verify_message, "check the kubeconfig's certificate authority"
+        elif isinstance(error, TimeoutError):
+            cause = "it did not answer in time"
+            self._close_idle()  # they likely lead to the same dead end
         else:
-            detail = error.os_error if isinstance(error, aiohttp.ClientConnectorError) else error
-            # A response error's own text would include the request's headers, and so the token.
-            text = detail.message if isinstance(detail, aiohttp.ClientResponseError) else str(detail)
-            cause = f"{' '.join(text.split()) or 'timed out'}; check that it runs and that the kubeconfig names it"
-        return ApiError(0, f"cannot reach the API server at {self.credentials.server}: {cause}")
+            cause = os.strerror(error.errno) if isinstance(error, ConnectionError) and error.errno else str(error)
+        return ApiError(0, f"cannot reach the API server at {self.credentials.address}: {cause}; {advice}")
 
 
-def _refusal(response: aiohttp.ClientResponse, body: bytes) -> ApiError:
+def _encode(credentials: Credentials, method: str, path: str, body: object) -> bytes:
+    content = b"" if body is None else msgspec.json.encode(body)
+    return (
+        f"{method} {credentials.path_prefix}{quote(path, safe='/?&=%+')} HTTP/1.1\r\n"
+        f"{credentials.headers}"
+        f"User-Agent: berth/{__version__}\r\n"
+        "Accept: application/json\r\n"
+        f"Content-Type: application/{'strategic-merge-patch+json' if method == 'PATCH' else 'json'}\r\n"
+        f"Content-Length: {len(content)}\r\n\r\n"
+    ).encode() + content
+
+
+def _message_in(body: bytes) -> str:
     try:
-        message = msgspec.json.decode(body, type=Status).message
+        return msgspec.json.decode(body, type=Status).message
     except msgspec.DecodeError:  # a proxy's page
-        message = ""
-    if response.status == 401 or not message:
-        message = f"the API server at {response.url.origin()} answered {response.status} {response.reason}"
-    retry_after = response.headers.get("Retry-After", "")
-    return ApiError(response.status, message, min(int(retry_after), 60) if retry_after.isdecimal() else 0)
+        return ""

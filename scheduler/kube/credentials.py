@@ -10,6 +10,8 @@ from typing import Any
 import yaml
 from kubernetes import config
 from kubernetes.client import Configuration
+from kubernetes.client.rest import should_bypass_proxies
+from yarl import URL
 
 from scheduler.model.errors import BerthError, InputError
 
@@ -33,6 +35,9 @@ class Credentials:
         try:
             namespace = self._load_file(files, target.context) if files else self._load_in_cluster()
             self.tls = self._tls_context()
+            self.server = _web_address(self._loaded.host)
+            direct = not self._loaded.proxy or should_bypass_proxies(str(self.server), self._loaded.no_proxy or "")
+            self.proxy = None if direct else _web_address(self._loaded.proxy)
         except (config.ConfigException, OSError, yaml.YAMLError, TypeError, AttributeError, ValueError) as error:
             # A YAML error quotes the file, which holds tokens.
             cause = "it is not valid YAML" if isinstance(error, yaml.YAMLError) else str(error).rstrip(".")
@@ -43,15 +48,17 @@ class Credentials:
             raise BerthError(f"cannot use the pod's service account: {cause}; mount its token") from None
         self.namespace: str = target.namespace or namespace or "default"
         self.pod_namespace = _OWN_NAMESPACE.read_text().strip() if _OWN_NAMESPACE.exists() else ""
-        self.server: str = self._loaded.host.rstrip("/")
+        self.address = str(self.server.with_user(None))
+        self.path_prefix = self.server.raw_path.rstrip("/")  # Rancher serves each cluster under a path
         self.server_name: str | None = self._loaded.tls_server_name
-        self.proxy: str | None = self._loaded.proxy
-        self.authorization: str | None = None
         self.refresh()
 
     def refresh(self) -> None:
         """Rereads a service account's token, or reruns an exec plugin whose token is about to expire."""
-        self.authorization = self._loaded.get_api_key_with_prefix("BearerToken")
+        self.authorization = " ".join((self._loaded.get_api_key_with_prefix("BearerToken") or "").split())
+        self.headers = f"Host: {self.server.host_port_subcomponent}\r\n"
+        if self.authorization:
+            self.headers += f"Authorization: {self.authorization}\r\n"
 
     def tls_files(self) -> dict[str, Any]:
         """The same TLS settings, under the names that kopf takes."""
@@ -60,7 +67,7 @@ class Credentials:
             "certificate_path": self._loaded.cert_file,
             "private_key_path": self._loaded.key_file,
             "insecure": not self._loaded.verify_ssl,
-            "proxy_url": self.proxy,
+            "proxy_url": self.proxy and str(self.proxy),
         }
 
     def _load_file(self, files: str, context: str | None) -> str:
@@ -98,3 +105,10 @@ class Credentials:
             context.check_hostname = False
             context.verify_mode = ssl.CERT_NONE
         return context
+
+
+def _web_address(text: str) -> URL:
+    url = URL(text if "://" in text else f"https://{text}")
+    if url.scheme not in ("http", "https") or not url.host:
+        raise ValueError(f"a server or proxy address must be http:// or https:// and a host, not {url.scheme}://")
+    return url

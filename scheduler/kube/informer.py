@@ -55,7 +55,7 @@ async def list_pages(client: Client, kind: Kind) -> AsyncIterator[tuple[list[Raw
             page = json.decode(await client.request("GET", f"{kind.path}?{urlencode(query)}"), type=_Page)
         except DecodeError:
             raise ApiError(
-                0, f"{client.credentials.server} does not answer as an API server does; check its address"
+                0, f"{client.credentials.address} does not answer as an API server does; check its address"
             ) from None
         yield page.items or [], page.metadata.resource_version
         if not page.metadata.next_page:
@@ -116,11 +116,11 @@ class Informer:
             "timeoutSeconds": random.randrange(300, 600),
             "fieldSelector": self.kind.field_selector,
         }
-        async with self._client.stream(f"{self.kind.path}?{urlencode(query)}") as stream:
+        async with self._client.stream(f"{self.kind.path}?{urlencode(query)}") as read:
             self.current = self._ever_current = True
             self._listener.wake()
             partial = b""
-            async for chunk in stream.iter_any():
+            while chunk := await read():
                 *lines, partial = (partial + chunk).split(b"\n")
                 for line in lines:
                     self._take(line)

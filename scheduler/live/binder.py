@@ -26,7 +26,7 @@ log = structlog.get_logger()
 _CONNECTIONS = 32
 # Deciding stops at this many bindings ready to send, so that a late urgent pod never waits behind thousands.
 # It resumes at half: deciding in batches keeps the arrays in the processor's cache.
-_MOST_READY = 128
+_MOST_READY = 256
 _TRIES_BEFORE_WARNING = 3
 
 
@@ -87,7 +87,7 @@ class Binder:
             return
         self._metrics.bound(bind, started, time.monotonic())
         self._reporter.scheduled(bind)
-        log.info("pod_bound", pod=bind.pod.key, node=bind.node_name)
+        log.debug("pod_bound", pod=bind.pod.key, node=bind.node_name)
         for step in bind.profile.post_bind:
             try:
                 await self._run(step, bind)

@@ -71,9 +71,9 @@ class ConfigMap:
         @kopf.on.login(registry=registry)
         async def log_in(**_: Any) -> kopf.ConnectionInfo:
             credentials = Credentials(target)
-            scheme, _space, token = (credentials.authorization or "").partition(" ")
+            scheme, _space, token = credentials.authorization.partition(" ")
             return kopf.ConnectionInfo(
-                server=credentials.server, scheme=scheme or None, token=token or None, **credentials.tls_files()
+                server=credentials.address, scheme=scheme or None, token=token or None, **credentials.tls_files()
             )
 
         @kopf.on.event("", "v1", "configmaps", registry=registry)

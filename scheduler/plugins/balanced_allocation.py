@@ -1,6 +1,7 @@
 """Prefers the node on which the pod would leave CPU and memory used in the most equal shares."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scheduler.cache.arrays import Ints, Rows
 from scheduler.cache.cluster import Cluster
@@ -36,20 +37,20 @@ class NodeResourcesBalancedAllocation(Plugin[Amounts]):
 
     def score(self, requests: Amounts, rows: Rows) -> Ints:
         shares, offered = [], []
+        deviation: NDArray[np.float64]
         for resource, amount in scored_amounts(self._resources, requests):
-            used, allocatable = usage_with(self.nodes, resource.name, amount, rows, assumed=False)
-            shares.append(used / np.maximum(allocatable, 1))
-            offered.append(allocatable > 0)
+            used, allocatable, has = usage_with(self.nodes, resource.name, amount, rows, assumed=False)
+            shares.append(used / allocatable)
+            offered.append(has)
 
         # The standard deviation of the shares that a node offers. For two, upstream takes half their distance,
         # which rounds differently.
-        deviation = np.zeros(len(rows))
         if len(shares) == 2:
-            deviation = np.abs(shares[0] - shares[1]) / 2 * (offered[0] & offered[1])
-        elif len(shares) > 2:
-            count = np.maximum(np.sum(offered, axis=0), 1)
-            mean = sum(shares) / count
-            squares = sum((share - mean) ** 2 * has for share, has in zip(shares, offered, strict=True))
-            distance = np.max(shares, axis=0) - np.min(shares, axis=0, where=offered, initial=1)
+            deviation = abs(shares[0] - shares[1]) * (0.5 * (offered[0] & offered[1]))
+        else:
+            counted = np.array([np.broadcast_to(has, len(rows)) for has in offered], bool).reshape(-1, len(rows))
+            table, count = np.reshape(shares, counted.shape) * counted, np.maximum(counted.sum(axis=0), 1)
+            squares = sum((table - sum(table) / count) ** 2 * counted)
+            distance = table.max(axis=0, initial=0) - table.min(axis=0, where=counted, initial=1)
             deviation = np.where(count == 2, distance / 2, np.sqrt(squares / count))
         return ((1 - deviation) * MAX_SCORE).astype(np.int64)

@@ -1,12 +1,14 @@
 """Draws pods together or keeps them apart, by the pod's own terms and by those of the pods already placed."""
 
 from collections.abc import Iterator
+from functools import reduce
+from operator import add, and_
 from typing import Annotated, NamedTuple
 
 import numpy as np
 from msgspec import Meta
 
-from scheduler.cache.arrays import Ints, Mask, Rows
+from scheduler.cache.arrays import Ints, Mask, Rows, highest, lowest
 from scheduler.cache.change import Change, On
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.column import MISSING
@@ -56,22 +58,28 @@ class InterPodAffinity(Plugin[Terms]):
         if not (own or theirs):
             return _NO_TERMS
 
-        company = None
-        if required := [term for term in own if not (term.weight or term.anti)]:
-            query = PodQuery.all_of(map(cluster.query, required))
-            company = Company(tuple(term.topology_key for term in required), query, selects(query, pod))
+        required: list[tuple[str, PodQuery]] = []
+        avoids: list[tuple[str, PodQuery]] = []
+        preferences: list[tuple[str, Others, int]] = []
+        for term in own:
+            if term.weight:
+                preferences.append((term.topology_key, cluster.query(term), self._pull(term)))
+            else:
+                (avoids if term.anti else required).append((term.topology_key, cluster.query(term)))
 
-        preferences: list[tuple[str, Others, int]] = [
-            (term.topology_key, cluster.query(term), self._pull(term)) for term in own if term.weight
-        ]
-        if preferences or not self._args.ignore_preferred_terms_of_existing_pods:
-            preferences += [(term.topology_key, term, pull) for term in theirs if (pull := self._pull(term))]
-        return Terms(
-            company,
-            tuple((term.topology_key, cluster.query(term)) for term in own if term.anti and not term.weight),
-            tuple((term.topology_key, term) for term in theirs if term.anti and not term.weight),
-            tuple(preferences),
-        )
+        avoided_by = []
+        heeds_their_wishes = bool(preferences) or not self._args.ignore_preferred_terms_of_existing_pods
+        for term in theirs:
+            if term.anti and not term.weight:
+                avoided_by.append((term.topology_key, term))
+            elif heeds_their_wishes:
+                preferences.append((term.topology_key, term, self._pull(term)))
+
+        company = None
+        if required:
+            query = PodQuery.all_of(query for _, query in required)
+            company = Company(tuple(key for key, _ in required), query, selects(query, pod))
+        return Terms(company, tuple(avoids), tuple(avoided_by), tuple(preferences))
 
     def _pull(self, term: AffinityTerm) -> int:
         return -term.weight if term.anti else term.weight or self._args.hard_pod_affinity_weight
@@ -80,36 +88,27 @@ class InterPodAffinity(Plugin[Terms]):
         counts = self.cluster.counts
         return counts.matching(others) if isinstance(others, PodQuery) else counts.carrying(others)
 
-    def _near(self, topology_key: str, others: Others) -> Mask:
+    def _near(self, topology_key: str, others: Others, rows: Rows) -> Mask:
         """The rows that share a domain with one of these pods."""
-        return self.nodes.label(topology_key).domain_sums(self._per_node(others)) > 0
+        return self.nodes.label(topology_key).domain_sums(self._per_node(others), rows) > 0
 
     def pre_filter(self, terms: Terms) -> OrSkip:
         return None if terms.company or terms.avoids or terms.avoided_by else SKIP
 
     def filter(self, terms: Terms, rows: Rows) -> Iterator[Rejection]:
-        remaining = np.ones(len(rows), bool)  # a node is rejected for the first of the three that it fails
         if terms.company:
-            remaining = self._in_company(terms.company)[rows]
-            yield Rejection("node(s) didn't match pod affinity rules", ~remaining)
-        for reason, apart in (
-            ("node(s) didn't match pod anti-affinity rules", terms.avoids),
-            ("node(s) didn't satisfy existing pods anti-affinity rules", terms.avoided_by),
-        ):
-            if apart:
-                too_near = np.zeros(len(self.nodes.all_rows), bool)
-                for topology_key, others in apart:
-                    too_near |= self._near(topology_key, others)
-                rejected = remaining & too_near[rows]
-                yield Rejection(reason, rejected)
-                remaining = remaining & ~rejected
+            yield Rejection("node(s) didn't match pod affinity rules", ~self._in_company(terms.company)[rows])
+        for key, query in terms.avoids:
+            yield Rejection("node(s) didn't match pod anti-affinity rules", self._near(key, query, rows))
+        for key, term in terms.avoided_by:
+            yield Rejection("node(s) didn't satisfy existing pods anti-affinity rules", self._near(key, term, rows))
 
     def _in_company(self, company: Company) -> Mask:
-        near = np.array([self._near(key, company.query) for key in company.topology_keys])
-        if company.selects_itself and not near.any():
+        near = [self._near(key, company.query, self.nodes.all_rows) for key in company.topology_keys]
+        if company.selects_itself and not any((each & self.nodes.present).any() for each in near):
             # The first of a group that only wants its own company could otherwise never start.
-            near = np.array([self.nodes.label(key).codes != MISSING for key in company.topology_keys])
-        return near.all(axis=0)  # type: ignore[return-value]
+            near = [self.nodes.label(key).codes != MISSING for key in company.topology_keys]
+        return reduce(and_, near)
 
     def pre_score(self, terms: Terms) -> OrSkip:
         return None if terms.preferences else SKIP
@@ -121,14 +120,14 @@ class InterPodAffinity(Plugin[Terms]):
             if topology_key in pull_by_key:
                 per_node += pull_by_key[topology_key]
             pull_by_key[topology_key] = per_node
-        scores = np.zeros(len(rows), np.int64)
-        for topology_key, per_node in pull_by_key.items():
-            scores += self.nodes.label(topology_key).domain_sums(per_node)[rows]
-        return scores
+        by_key = [self.nodes.label(key).domain_sums(per_node, rows) for key, per_node in pull_by_key.items()]
+        return reduce(add, by_key or [np.zeros(len(rows), np.int64)])
 
     def normalize_score(self, scores: Ints) -> Ints:
-        lowest = int(scores.min())
-        return (MAX_SCORE * ((scores - lowest) / (int(scores.max()) - lowest or 1))).astype(np.int64)
+        least = lowest(scores)
+        shares = (scores - least) / (highest(scores) - least or 1)
+        shares *= MAX_SCORE
+        return shares.astype(np.int64)
 
     def hint(self, terms: Terms, change: Change) -> bool:
         old, new = change.old_pod, change.new_pod
@@ -145,7 +144,7 @@ class InterPodAffinity(Plugin[Terms]):
             keys = " and ".join(dict.fromkeys(terms.company.topology_keys))
             return f"needs a pod with {str(terms.company.query.selector) or 'any labels'} in the same {keys}"
         for topology_key, others in terms.avoids + terms.avoided_by:
-            if self._near(topology_key, others)[row]:
+            if self._near(topology_key, others, rows[:1])[0]:
                 codes = self.nodes.label(topology_key).codes
                 host = np.flatnonzero((codes == codes[row]) & (self._per_node(others) > 0))[0]
                 other = next(pod for pod in self.nodes.pods(host) if _among(others, pod))

@@ -44,11 +44,12 @@ class NodeAffinity(Plugin[NodeRules]):
         return Refusal("pod affinity terms conflict") if rules.required else None
 
     def filter(self, rules: NodeRules, rows: Rows) -> Iterator[Rejection]:
-        allowed = meets_rules(self.nodes, self._added, rows)
-        yield Rejection("node(s) didn't match scheduler-enforced node affinity", ~allowed)
-        yield Rejection(
-            "node(s) didn't match Pod's node affinity/selector", allowed & ~meets_rules(self.nodes, rules, rows)
-        )
+        for reason, needed in (
+            ("node(s) didn't match scheduler-enforced node affinity", self._added),
+            ("node(s) didn't match Pod's node affinity/selector", rules),
+        ):
+            if needed.restricts:
+                yield Rejection(reason, ~meets_rules(self.nodes, needed, rows))
 
     def pre_score(self, rules: NodeRules) -> OrSkip:
         return None if rules.preferred or self._added.preferred else SKIP

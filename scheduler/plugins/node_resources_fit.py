@@ -42,6 +42,7 @@ class NodeResourcesFit(Plugin[Requests]):
         ignored_resource_groups: tuple[str, ...] = ()
 
     reads = Reads.NODE_AND_PODS
+    gives_every_reason = True
     wakes_on = On.NodeAdd | On.NodeUpdateAllocatable | On.AssignedPodDelete | On.AssignedPodUpdate
 
     def __init__(self, args: Args, cluster: Cluster) -> None:
@@ -66,29 +67,28 @@ class NodeResourcesFit(Plugin[Requests]):
     def filter(self, requests: Requests, rows: Rows) -> Iterator[Rejection]:
         for name, amount in self._needs(requests):
             reason = "Too many pods" if name == "pods" else f"Insufficient {name}"
-            yield Rejection(reason, self.nodes.resource(name).free[rows] < amount)
+            yield Rejection(reason, self.nodes.at(self.nodes.resource(name).free, rows) < amount)
 
     def _needs(self, requests: Requests) -> list[tuple[str, int]]:
-        return [("pods", 1), *((name, amount) for name, amount in requests.amounts if not self._ignores(name))]
+        return [("pods", 1)] + [need for need in requests.amounts if not ("/" in need[0] and self._ignores(need[0]))]
 
     def _ignores(self, name: str) -> bool:
-        is_extended = "/" in name and "kubernetes.io/" not in name
-        return is_extended and (
+        return "kubernetes.io/" not in name and (
             name in self._args.ignored_resources or name.partition("/")[0] in self._args.ignored_resource_groups
         )
 
     def score(self, requests: Requests, rows: Rows) -> Ints:
-        total, weights = np.zeros((2, len(rows)), np.int64)
+        total: Ints = np.zeros(len(rows), np.int64)
+        weights: Ints | int = 0
         for resource, amount in scored_amounts(self._resources, requests.incoming):
-            used, allocatable = usage_with(self.nodes, resource.name, amount, rows, assumed=True)
-            share = (allocatable - used if self._prefers_empty else used) * MAX_SCORE // np.maximum(allocatable, 1)
-            counts = allocatable > 0
+            used, allocatable, counts = usage_with(self.nodes, resource.name, amount, rows, assumed=True)
+            share = (allocatable - used if self._prefers_empty else used) * MAX_SCORE // allocatable
             if self._curve is not None:
-                share = self._curve[share] * counts
-                counts = share > 0
-            weight = resource.weight or 1
+                share = self._curve[share]
+                counts &= share > 0
+            weight = (resource.weight or 1) * counts
             total += share * weight
-            weights += counts * weight
+            weights += weight
         weights = np.maximum(weights, 1)
         return total // weights if self._curve is None else round_half_up(total / weights)
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from scheduler.cache.arrays import Ints, Mask, Rows
+from scheduler.cache.arrays import Ints, Mask, Rows, highest, lowest
 from scheduler.cache.change import Change, On
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.column import MISSING
@@ -130,24 +130,20 @@ class PodTopologySpread(Plugin[Rules]):
 
     def _fewest(self, rule: Rule, per_domain: Ints) -> int:
         codes = self._domains(rule.scope).codes
-        return int(per_domain[codes].min()) if len(codes) >= max(rule.constraint.min_domains, 1) else 0
+        return lowest(per_domain[codes]) if len(codes) >= max(rule.constraint.min_domains, 1) else 0
 
     def pre_filter(self, rules: Rules) -> OrSkip:
         return None if rules.hard else SKIP
 
     def filter(self, rules: Rules, rows: Rows) -> Iterator[Rejection]:
-        remaining = np.ones(len(rows), bool)  # a node is rejected for the first constraint that it fails
         for rule in rules.hard:
-            codes = self.nodes.label(rule.scope.topology_key).codes[rows]
-            labelled = codes != MISSING
-            yield Rejection(f"{_SKEWED} (missing required label)", remaining & ~labelled)
-            remaining = remaining & labelled
+            column = self.nodes.label(rule.scope.topology_key)
+            codes = self.nodes.at(column.codes, rows)
+            if not column.complete:
+                yield Rejection(f"{_SKEWED} (missing required label)", codes == MISSING)
             per_domain = self._per_domain(rule)
-            skewed = (per_domain > self._fewest(rule, per_domain) + rule.constraint.max_skew - rule.counts_itself)[
-                codes
-            ]
-            yield Rejection(_SKEWED, remaining & skewed)
-            remaining = remaining & ~skewed
+            most = self._fewest(rule, per_domain) + rule.constraint.max_skew - rule.counts_itself
+            yield Rejection(_SKEWED, (per_domain > most).take(codes))
 
     def pre_score(self, rules: Rules) -> OrSkip:
         return None if rules.soft else SKIP
@@ -176,11 +172,10 @@ class PodTopologySpread(Plugin[Rules]):
 
     def normalize_score(self, scores: Ints) -> Ints:
         labelled: Mask = scores != _UNLABELLED
-        highest = int(scores.max())
-        if highest <= 0:
+        most = highest(scores)
+        if most <= 0:
             return MAX_SCORE * labelled.astype(np.int64)
-        lowest = int(scores[labelled].min())
-        return MAX_SCORE * (highest + lowest - scores) // highest * labelled
+        return MAX_SCORE * (most + lowest(scores[labelled]) - scores) // most * labelled
 
     def hint(self, rules: Rules, change: Change) -> bool:
         if change.what is On.WorkloadUpdate:

@@ -34,10 +34,7 @@ class ControlPlane:
         write_loopback_certificate(self.ca_file, folder / "server.key")
         self.kubeconfig = self.write_kubeconfig("kubeconfig", self.token)
         self._loop = asyncio.Runner()
-        self._client = self._loop.run(self._connect())
-
-    async def _connect(self) -> Client:
-        return Client(Target(str(self.kubeconfig)))
+        self._client = Client(Target(str(self.kubeconfig)))
 
     def close(self) -> None:
         self._loop.run(self._client.__aexit__())

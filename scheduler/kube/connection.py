@@ -1,0 +1,114 @@
+"""One kept-alive HTTP/1.1 connection to the API server, parsed by llhttp.
+
+aiohttp's client spends as much CPU on a binding as deciding it does, and this a third of that. All that it leaves out
+(redirects, cookies, compression) is unused by the API.
+"""
+
+import asyncio
+import time
+from base64 import b64encode
+
+from httptools import HttpParserError, HttpResponseParser
+from yarl import URL
+
+from scheduler.kube.credentials import Credentials
+
+_CONNECT_SECONDS = 10
+_IDLE_SECONDS = 50  # load balancers commonly drop a silent connection after 60
+_READ_BYTES = 2**20
+
+
+class Connection:
+    """Every failure is an `OSError`."""
+
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader = reader
+        self._writer = writer
+        self._parser = HttpResponseParser(self)
+        self._body: list[bytes] = []
+        self._reusable_until = 0.0
+        self.status = 0
+        self.retry_after = b""
+        self.complete = False
+
+    @classmethod
+    async def open(cls, credentials: Credentials) -> "Connection":
+        server = credentials.server
+        first_hop = credentials.proxy or server
+        async with asyncio.timeout(_CONNECT_SECONDS):
+            secure_proxy = credentials.proxy is not None and first_hop.scheme == "https"
+            reader, writer = await asyncio.open_connection(
+                first_hop.raw_host, first_hop.port, ssl=secure_proxy or None, limit=_READ_BYTES
+            )
+            try:
+                if credentials.proxy:
+                    await cls(reader, writer)._tunnel(credentials.proxy, server)
+                if server.scheme == "https":
+                    await writer.start_tls(credentials.tls, server_hostname=credentials.server_name or server.raw_host)
+            except BaseException:
+                writer.transport.abort()
+                raise
+        return cls(reader, writer)
+
+    async def _tunnel(self, proxy: URL, server: URL) -> None:
+        address = f"{server.host_subcomponent}:{server.port}"
+        login = b64encode(f"{proxy.user}:{proxy.password or ''}".encode()).decode()
+        authorization = f"Proxy-Authorization: Basic {login}\r\n" if proxy.user else ""
+        await self.send(f"CONNECT {address} HTTP/1.1\r\nHost: {address}\r\n{authorization}\r\n".encode())
+        if self.status != 200:
+            raise ConnectionError(f"the proxy {proxy.host} answered {self.status}")
+
+    @property
+    def reusable(self) -> bool:
+        return time.monotonic() < self._reusable_until and not (self._writer.is_closing() or self._reader.at_eof())
+
+    def close(self) -> None:
+        self._writer.transport.abort()
+
+    async def send(self, request: bytes) -> None:
+        """Returns once the reply's status is known."""
+        self.status, self.retry_after, self.complete, self._reusable_until = 0, b"", False, 0
+        self._writer.write(request)
+        while not self.status:
+            await self._receive()
+
+    async def read_some(self) -> bytes:
+        """The next part of the body, or b"" at its end."""
+        while not (self._body or self.complete):
+            await self._receive()
+        return self._take_body()
+
+    async def read_all(self) -> bytes:
+        while not self.complete:
+            await self._receive()
+        return self._take_body()
+
+    def _take_body(self) -> bytes:
+        body, self._body = b"".join(self._body), []
+        return body
+
+    async def _receive(self) -> None:
+        data = await self._reader.read(_READ_BYTES)
+        if not data:
+            raise ConnectionError("it closed the connection")
+        try:
+            self._parser.feed_data(data)
+        except HttpParserError:
+            raise ConnectionError("its reply is not HTTP") from None
+
+    # The parser calls these.
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if name.lower() == b"retry-after":
+            self.retry_after = value
+
+    def on_headers_complete(self) -> None:
+        self.status = self._parser.get_status_code()
+
+    def on_body(self, body: bytes) -> None:
+        self._body.append(body)
+
+    def on_message_complete(self) -> None:
+        self.complete = True
+        if self._parser.should_keep_alive():
+            self._reusable_until = time.monotonic() + _IDLE_SECONDS
