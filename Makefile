@@ -21,7 +21,7 @@ bench: .venv/.ready ## Race kube-scheduler; ARGS=--help shows the options
 	@$(BIN)/python -m benchmarks.drain $(ARGS)
 
 deploy: .venv/.ready ## Generate deploy/ from the chart
-	$(BIN)/python -m tests.support.chart
+	$(BIN)/python deploy/generate.py > deploy/berth.yaml
 
 image: ## Build the container image, named $(IMAGE)
 	$(BUILDER) build $(BUILD_ARGS) --tag $(IMAGE) .

@@ -1,0 +1,65 @@
+{{- define "berth.name" -}}
+{{ .Values.nameOverride | default .Chart.Name }}
+{{- end }}
+
+{{- define "berth.fullname" -}}
+{{- $name := include "berth.name" . -}}
+{{- $joined := ternary .Release.Name (printf "%s-%s" .Release.Name $name) (contains $name .Release.Name) -}}
+{{ .Values.fullnameOverride | default $joined | trunc 63 | trimSuffix "-" }}
+{{- end }}
+
+{{/* For objects outside any namespace, so that releases of one name in two namespaces do not collide. */}}
+{{- define "berth.clusterName" -}}
+{{ include "berth.fullname" . }}.{{ .Release.Namespace }}
+{{- end }}
+
+{{- define "berth.serviceAccount" -}}
+{{- if not (or .Values.serviceAccount.create .Values.serviceAccount.name) -}}
+{{ fail "serviceAccount.name is required when serviceAccount.create is false" }}
+{{- end -}}
+{{ .Values.serviceAccount.name | default (include "berth.fullname" .) }}
+{{- end }}
+
+{{- define "berth.selector" -}}
+app.kubernetes.io/name: {{ include "berth.name" . | quote }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "berth.labels" -}}
+{{ include "berth.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{- define "berth.metadata" -}}
+name: {{ include "berth.fullname" . | quote }}
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "berth.labels" . | nindent 2 }}
+{{- end }}
+
+{{/* The whole configuration file. */}}
+{{- define "berth.config" -}}
+{{- $config := .Values.config | default dict -}}
+{{- $config = ternary (toString $config) (toYaml $config) (kindIs "string" $config) | fromYaml -}}
+{{- if hasKey $config "Error" -}}
+{{ fail (printf "config is not valid YAML: %s" $config.Error) }}
+{{- end -}}
+{{- $config = merge $config (dict "apiVersion" "kubescheduler.config.k8s.io/v1" "kind" "KubeSchedulerConfiguration") -}}
+{{- $_ := set $config "profiles" ($config.profiles | default (list dict)) -}}
+{{- range $config.profiles -}}
+{{- $_ := set . "schedulerName" (.schedulerName | default $.Values.schedulerName) -}}
+{{- end -}}
+{{- $election := $config.leaderElection | default dict -}}
+{{- if eq (toString $election.leaderElect) "false" -}}
+{{ fail "config.leaderElection.leaderElect cannot be false: two pods overlap in every rollout, and would both bind" }}
+{{- end -}}
+{{- $lease := dict "leaderElect" true "resourceName" (include "berth.fullname" .) "resourceNamespace" .Release.Namespace -}}
+{{- $_ := set $config "leaderElection" (merge $election $lease) -}}
+{{ toYaml $config }}
+{{- end }}
+
+{{/* Named after its content unless it is watched, so that a running pod's file never changes under it. */}}
+{{- define "berth.configMap" -}}
+{{ include "berth.fullname" . }}{{ if not .Values.watchConfig }}-{{ include "berth.config" . | sha256sum | trunc 10 }}{{ end }}
+{{- end }}
