@@ -11,12 +11,12 @@ Ints = NDArray[np.signedinteger[Any]]
 
 # Each cache of per-node arrays holds at most this many cells: 16 MB of int64, or 400 arrays at 5,000 nodes.
 _CELLS_PER_CACHE = 2_000_000
-_ARRAYS_PER_CACHE = 2048
+_FEWEST_ARRAYS, _MOST_ARRAYS = 64, 2048
 
 
 def array_limit(rows: int) -> int:
     """How many arrays of this length a cache may hold."""
-    return max(64, min(_ARRAYS_PER_CACHE, _CELLS_PER_CACHE // rows))
+    return max(_FEWEST_ARRAYS, min(_MOST_ARRAYS, _CELLS_PER_CACHE // rows))
 
 
 # On a few thousand numbers, these take half the time of the arrays' own min() and max().

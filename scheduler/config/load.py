@@ -72,7 +72,8 @@ def spelled_out(config: Configuration, registry: Registry) -> dict[str, Any]:
     document = msgspec.json.decode(msgspec.json.encode(config))
     for profile, written in zip(config.profiles, document["profiles"], strict=True):
         everywhere = multi_point(profile)
-        written["plugins"]["multiPoint"] = {"disabled": [{"name": "*"}], "enabled": everywhere}
+        points = {point: given for point, given in written["plugins"].items() if given}
+        written["plugins"] = points | {"multiPoint": {"disabled": [{"name": "*"}], "enabled": everywhere}}
         named = [*everywhere, *(ref for given in plugin_sets(profile).values() for ref in given.enabled)]
         written["pluginConfig"] = [
             {"name": name, "args": args}

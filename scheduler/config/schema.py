@@ -77,7 +77,7 @@ class LeaderElection(_Section, frozen=True):
 
 class ClientConnection(_Section, frozen=True):
     kubeconfig: str = ""
-    qps: float = 0  # no limit
+    qps: float = 0.0  # no limit
     burst: Annotated[int, Meta(ge=0)] = 0
     content_type: str | None = None
     accept_content_types: str | None = None

@@ -1,6 +1,7 @@
 """The configuration's ConfigMap: read once at the start, then watched through kopf."""
 
 import asyncio
+import logging
 import threading
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
@@ -66,6 +67,7 @@ class ConfigMap:
             stop.set()
 
     def _watch(self, target: Target, deliver: Callable[["ConfigMap"], None], stop: threading.Event) -> None:
+        logging.getLogger("kopf._core.reactor.running").setLevel(logging.ERROR)  # it warns of not owning the signals
         registry = kopf.OperatorRegistry()
 
         @kopf.on.login(registry=registry)

@@ -23,7 +23,8 @@ def split_documents(data: bytes) -> list[msgspec.Raw]:
     """Every document in `data`, as JSON. Empty YAML documents are left out."""
     try:
         text = data.decode(json.detect_encoding(data))
-        return _json_documents(text) if _STARTS_AS_JSON.match(text) else _yaml_documents(text)
+        is_json = _STARTS_AS_JSON.match(text) and "\n---" not in text
+        return _json_documents(text) if is_json else _yaml_documents(text)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"line {line}: not UTF-8 text; save the file as UTF-8") from None

@@ -1,7 +1,7 @@
 """Objects from YAML and JSON files. A file that cannot be parsed is an error; a bad object is noted and passed over."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -72,7 +72,7 @@ class _Found(NamedTuple):
 _decode_head = json.Decoder(_Head).decode
 
 
-def read_manifests(paths: Iterable[str], namespace: str) -> Snapshot:
+def read_manifests(paths: list[str], namespace: str) -> Snapshot:
     """`namespace` is for objects that name none."""
     snapshot, found = Snapshot(), list[_Found]()
     for path in files.expand(paths):
@@ -84,6 +84,9 @@ def read_manifests(paths: Iterable[str], namespace: str) -> Snapshot:
             raise InputError(f"{name}: {error}") from None
         except RecursionError:
             raise InputError(f"{name}: nested too deeply") from None
+
+    if not (found or snapshot.problems):  # as when the command that was to fill a pipe has failed
+        raise InputError(f"{', '.join(map(files.display_name, paths))}: holds no objects")
 
     priorities = _priorities(found, snapshot.problems)
     by_name: dict[str, ApiObject] = {}

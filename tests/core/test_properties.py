@@ -1,0 +1,184 @@
+"""Random sequences of events, checked against plain recounts and against a scheduler that has no history."""
+
+import copy
+from collections import Counter
+
+import pytest
+from msgspec.structs import replace
+
+from scheduler.cache import arrays, change_log
+from scheduler.cache.cluster import Cluster
+from scheduler.core.actions import Bind
+from scheduler.model.objects import Pod, selects
+from scheduler.offline.explain import explain
+from scheduler.testing import namespace, parse
+from tests.support.core import core_with, policy_for
+from tests.support.random_cluster import NAMESPACES, PROFILES, Generator
+
+FITTING_PROFILES = [profile for profile in PROFILES if profile["schedulerName"] != "ratio"]  # which ignores GPUs
+
+
+class World:
+    """What the API server holds, and the core that watches it."""
+
+    def __init__(self, seed):
+        self.random = Generator(seed, node_count=[3, 6, 20][seed % 3])
+        self.core = core_with(profiles=FITTING_PROFILES)
+        self.objects = {}
+        self.in_flight = []
+        self.now = 0
+        self.serial = 0
+        self.bound_count = 0
+
+    def put(self, manifest):
+        meta = manifest["metadata"]
+        meta["uid"] = f"{manifest['kind']}/{meta.get('namespace')}/{meta['name']}"
+        self.objects[meta["uid"]] = manifest
+        self.core.seen(parse(manifest), self.now)
+
+    def any(self, *kinds):
+        found = [manifest for manifest in self.objects.values() if manifest["kind"] in kinds]
+        return copy.deepcopy(self.random.choice(found)) if found else None
+
+    def set_node(self):
+        self.put(self.random.node(self.random.choice(self.random.node_names)))
+
+    def tweak_node(self):
+        if manifest := self.any("Node"):
+            part = self.random.choice(["metadata", "spec", "status"])
+            self.put(manifest | {part: self.random.node(manifest["metadata"]["name"])[part]})
+
+    def add_pod(self):
+        self.serial += 1
+        name = self.random.choice(FITTING_PROFILES)["schedulerName"]
+        on = self.random.choice(self.random.node_names) if self.random.maybe(0.15) else None
+        self.put(self.random.pod(f"p{self.serial}", schedulerName=name, on=on))
+
+    def change_pod(self):
+        if manifest := self.any("Pod"):
+            self.random.choice(
+                [
+                    lambda: manifest["metadata"].update(labels=self.random.labels()),
+                    lambda: manifest["metadata"].update(deletionTimestamp="2030-01-01T00:00:00Z"),
+                    lambda: manifest["spec"].update(tolerations=[self.random.toleration()]),
+                    lambda: manifest["spec"]["containers"][0].update(resources={"requests": {"cpu": "10m"}}),
+                    lambda: manifest.update(status={"phase": "Succeeded"}),
+                ]
+            )()
+            self.put(manifest)
+
+    def set_other(self):
+        name = self.random.choice(list(NAMESPACES))
+        labels = self.random.some(0.7, {"env": ["prod", "test"]})
+        self.put(self.random.choice([namespace(name, labels), *self.random.workloads()[:2]]))
+
+    def delete(self):
+        if manifest := self.any(
+            *self.random.choice([["Pod"], ["Pod"], ["Node"], ["Namespace", "Service", "ReplicaSet"]])
+        ):
+            self.core.gone(parse(self.objects.pop(manifest["metadata"]["uid"])), self.now)
+
+    def decide(self):
+        self.now += self.random.choice([0, 0.3, 5])
+        for action in self.core.decide(self.now):
+            if isinstance(action, Bind):
+                self.check_has_room(action)
+                self.in_flight.append(action)
+            if self.random.maybe(0.2):
+                break
+
+    def settle_binding(self, fails=None):
+        if self.in_flight:
+            bind = self.in_flight.pop(self.random.randrange(len(self.in_flight)))
+            manifest = self.objects.get(bind.pod.uid)
+            if self.random.maybe(0.2) if fails is None else fails:
+                self.core.bind_failed(bind.pod.uid, Exception(), self.now)
+            elif manifest:
+                self.bound_count += 1
+                self.put(manifest | {"spec": manifest["spec"] | {"nodeName": bind.node_name}})
+
+    def charged(self):
+        """From the manifests and the bindings in flight alone."""
+        heading_to = {bind.pod.uid: bind.node_name for bind in self.in_flight}
+        pods = [each for each in map(parse, self.objects.values()) if isinstance(each, Pod) and not each.finished]
+        pods = [replace(pod, node_name=pod.node_name or heading_to.get(pod.uid, "")) for pod in pods]
+        return [pod for pod in pods if pod.node_name]
+
+    def check_has_room(self, bind):
+        neighbours = [pod for pod in self.charged() if pod.node_name == bind.node_name]
+        allocatable = parse(self.objects[f"Node/None/{bind.node_name}"]).allocatable
+        assert len(neighbours) < allocatable["pods"]
+        for name, amount in bind.pod.spec.requests.amounts:
+            assert amount + sum(dict(pod.spec.requests.amounts).get(name, 0) for pod in neighbours) <= allocatable[name]
+        held = [port for pod in neighbours for port in pod.spec.host_ports]
+        assert not any(port.clashes_with(other) for port in bind.pod.spec.host_ports for other in held)
+
+    def check_counts(self):
+        cluster, pods = self.core.cluster, self.charged()
+        assert {uid: pod.node_name for uid, pod in cluster.pods.items()} == {pod.uid: pod.node_name for pod in pods}
+
+        def per_node(counts):
+            return Counter({cluster.nodes.name(row): int(counts[row]) for row in counts.nonzero()[0]})
+
+        for term in {term for pod in pods for term in pod.spec.affinity}:
+            query = cluster.query(term)
+            assert per_node(cluster.counts.matching(query)) == Counter(p.node_name for p in pods if selects(query, p))
+            carriers = Counter(pod.node_name for pod in pods for own in pod.spec.affinity if own == term)
+            assert per_node(cluster.counts.carrying(term)) == carriers
+
+    def without_history(self):
+        cluster = Cluster()
+        for subject in map(parse, self.objects.values()):
+            if not isinstance(subject, Pod):
+                cluster.set_object(subject, exists=True)
+        for pod in self.charged():
+            cluster.set_pod(pod.uid, pod)
+        return policy_for(cluster, FITTING_PROFILES)
+
+    def check_same_verdicts(self):
+        fresh = self.without_history()
+        for _ in range(4):
+            if manifest := self.any("Pod"):
+                pod = parse(manifest)
+                verdicts = [explain(pod, each.profiles[pod.spec.scheduler_name]) for each in (self.core.policy, fresh)]
+                kept, recounted = (sorted(each.nodes, key=lambda node: node.name) for each in verdicts)
+                assert (kept, verdicts[0].message) == (recounted, verdicts[1].message)
+
+    def come_to_rest(self):
+        """With no flush, so that only hints can have woken a pod."""
+        while self.in_flight or self.core.next_due() is not None:
+            self.decide()
+            self.settle_binding(fails=False)
+
+    def check_nothing_pending_fits(self):
+        fresh = self.without_history()
+        for pod in map(parse, self.objects.values()):
+            if isinstance(pod, Pod) and not (pod.node_name or pod.finished or pod.terminating):
+                assert explain(pod, fresh.profiles[pod.spec.scheduler_name]).message, f"{pod.name} fits"
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_events(seed, monkeypatch):
+    if seed % 2:  # so that every cache overflows
+        monkeypatch.setattr(change_log, "_KEPT", 4)
+        monkeypatch.setattr(arrays, "_FEWEST_ARRAYS", 3)
+        monkeypatch.setattr(arrays, "_MOST_ARRAYS", 3)
+    world = World(seed)
+    events = {"set_node": 3, "tweak_node": 2, "add_pod": 5, "change_pod": 2, "set_other": 1, "delete": 3}
+    events |= {"decide": 4, "settle_binding": 4}
+
+    for _ in range(12):
+        for event in world.random.choices(list(events), list(events.values()), k=world.random.choice([2, 30])):
+            getattr(world, event)()
+        while world.core.next_due() == 0:  # a decision that was made but not yet handed out is charged already
+            world.decide()
+        world.check_counts()
+        world.check_same_verdicts()
+        if world.random.maybe(0.7):
+            world.come_to_rest()
+            world.check_nothing_pending_fits()
+    assert world.bound_count
+
+    for manifest in world.objects.values():
+        world.core.gone(parse(manifest), world.now)
+    assert world.core.cluster.nodes.row_of == world.core.queue.entries == world.core.placements == {}

@@ -1,0 +1,161 @@
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from scheduler.kube.client import ApiError
+from scheduler.sandbox import binaries
+from scheduler.sandbox.processes import free_ports, wait_for
+from scheduler.testing import namespace, node, pod
+from scheduler.version import __version__
+from tests.support.cli import ROOT, berth, berth_json, save
+from tests.support.live import bound_node, events_of, scheduler, settled_condition
+from tests.support.tables import cases
+
+CHART = ROOT / "charts/berth"
+RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
+
+
+def tool(name, *arguments):
+    result = subprocess.run([binaries.find(name), *arguments], capture_output=True, text=True)
+    if result.returncode:
+        raise RuntimeError(result.stderr + result.stdout)
+    return result.stdout
+
+
+def render(*arguments):
+    rendered = tool("helm", "template", "berth", CHART, "--namespace=tools", *arguments)
+    return {manifest["kind"]: manifest for manifest in yaml.safe_load_all(rendered) if manifest}
+
+
+@pytest.mark.parametrize("watch", ["false", "true"])
+def test_the_installed_chart_schedules_with_its_own_account_and_arguments(plane, tmp_path, watch):
+    home = f"watch-{watch}"
+    plane.create([namespace(home, RESTRICTED), node("a"), pod("waits", cpu="9")])
+    release = ["berth", CHART, f"--namespace={home}", f"--kubeconfig={plane.kubeconfig}"]
+    values = [f"--set=port={free_ports(1)[0]},watchConfig={watch}"]
+    assert '"schedulerName": "berth"' in tool("helm", "install", *release, *values)
+
+    template = plane.request("GET", f"/apis/apps/v1/namespaces/{home}/deployments/berth")["spec"]["template"]
+    plane.request("POST", f"/api/v1/namespaces/{home}/pods?dryRun=All", {**template, "metadata": {"name": "admitted"}})
+    spec, (container,) = template["spec"], template["spec"]["containers"]
+    assert spec["schedulerName"] == "default-scheduler"
+
+    # Play the kubelet: mount the ConfigMap, give the account's token, and keep the listener on loopback.
+    arguments = [argument.replace("--listen=:", "--listen=127.0.0.1:") for argument in container["args"]]
+    mounts = {mount["name"]: mount["mountPath"] for mount in container["volumeMounts"]}
+    for volume in (volume for volume in spec["volumes"] if "configMap" in volume):
+        config_map = plane.request("GET", f"/api/v1/namespaces/{home}/configmaps/{volume['configMap']['name']}")
+        for key, text in config_map["data"].items():
+            (tmp_path / key).write_text(text)
+        arguments = [argument.replace(mounts[volume["name"]], str(tmp_path)) for argument in arguments]
+    account = f"/api/v1/namespaces/{home}/serviceaccounts/{spec['serviceAccountName']}"
+    token = plane.request("POST", f"{account}/token", {"spec": {}})["status"]["token"]
+    kubeconfig = plane.write_kubeconfig(home, token, namespace=home)
+    ports = {port["name"]: port["containerPort"] for port in container["ports"]}
+    (served,) = plane.request("GET", f"/api/v1/namespaces/{home}/services/berth")["spec"]["ports"]
+
+    with scheduler(plane, *arguments, kubeconfig=kubeconfig, port=ports[served["targetPort"]]) as running:
+        for probe in (container[name]["httpGet"] for name in ("startupProbe", "livenessProbe", "readinessProbe")):
+            assert (ports[probe["port"]], running.get(probe["path"])[0]) == (running.port, 200)
+        plane.create([pod("fits")])
+        assert bound_node(plane, "fits") == "a"
+        assert settled_condition(plane, "waits")["reason"] == "Unschedulable"
+        wait_for(lambda: events_of(plane, "fits", "Scheduled"), "an Event")
+        assert running.metric("scheduler_schedule_attempts_total", result="scheduled") == 1
+        assert f"(Lease {home}/berth)" in berth("explain", "default/waits", "--kubeconfig", kubeconfig).stderr
+        if watch == "true":
+            tool("helm", "upgrade", *release, *values, "--set=schedulerName=renamed")
+            plane.create([pod("later", schedulerName="renamed")])
+            assert bound_node(plane, "later") == "a"
+        assert running.terminate() == 0
+        assert '"warning"' not in running.log_file.read_text()
+
+    assert (
+        plane.request("GET", f"/apis/coordination.k8s.io/v1/namespaces/{home}/leases/berth")["spec"]["holderIdentity"]
+        == ""
+    )
+    with pytest.raises(RuntimeError, match="forbidden"):
+        tool("kubectl", f"--kubeconfig={kubeconfig}", "get", f"--raw=/api/v1/namespaces/{home}/secrets")
+    # The namespace does enforce the profile that admitted our pod.
+    with pytest.raises(ApiError, match="violates PodSecurity"):
+        plane.create([pod("careless", namespace=home)])
+
+
+@pytest.mark.parametrize(("node_count", "nodes_used"), [(1, 1), (2, 2)])
+def test_replicas_go_to_different_nodes_if_there_are_any(node_count, nodes_used, tmp_path):
+    manifests = render()
+    template = manifests["Deployment"]["spec"]["template"]
+    replicas = [template | {"kind": "Pod", "metadata": template["metadata"] | {"name": name}} for name in "xy"]
+    nodes = [
+        node(f"n{n}", cpu=cpu, labels={"kubernetes.io/os": "linux"}) for n, cpu in enumerate(["64", "1"][:node_count])
+    ]
+
+    result = berth_json("simulate", "-f", save(tmp_path / "c.json", [*nodes, *replicas, manifests["PriorityClass"]]))
+
+    assert result["summary"]["placed"] == manifests["Deployment"]["spec"]["replicas"] == 2
+    assert len({each["node"] for each in result["pods"]}) == nodes_used
+
+
+def test_a_changed_configuration_rolls_the_pods_unless_it_is_watched(tmp_path):
+    packing = f"--set-file=config={ROOT / 'config/bin-packing.yaml'}"
+    before, after = render(), render(packing, "--set=schedulerName=packer")
+    assert before["Deployment"]["spec"]["template"] != after["Deployment"]["spec"]["template"]
+    assert before["ConfigMap"]["metadata"]["name"] != after["ConfigMap"]["metadata"]["name"]
+    assert render("--set=watchConfig=true")["Deployment"] == render("--set=watchConfig=true", packing)["Deployment"]
+
+    (tmp_path / "config.yaml").write_text(after["ConfigMap"]["data"]["config.yaml"])
+    assert "serves schedulerName packer" in berth("config", "check", tmp_path / "config.yaml").stdout
+    config = yaml.safe_load((tmp_path / "config.yaml").read_text())
+    assert config["leaderElection"] == {"leaderElect": True, "resourceName": "berth", "resourceNamespace": "tools"}
+    assert "MostAllocated" in str(config["profiles"])
+
+
+def test_the_usual_values_reach_the_pod(tmp_path):
+    pod_values = {"tolerations": [{"operator": "Exists"}], "imagePullSecrets": [{"name": "pull"}]}
+    values = pod_values | {
+        "image": {"repository": "example.com/berth", "tag": "7"},
+        "env": [{"name": "A", "value": "b"}],
+        "volumes": [{"name": "extra", "emptyDir": {}}],
+        "volumeMounts": [{"name": "extra", "mountPath": "/extra"}],
+        "priorityClassName": "existing",
+        "serviceMonitor": {"enabled": True},
+    }
+    manifests = render("--values", save(tmp_path / "values.json", values))
+
+    spec = manifests["Deployment"]["spec"]["template"]["spec"]
+    (container,) = spec["containers"]
+    assert {key: spec[key] for key in pod_values} == pod_values
+    assert (container["image"], container["env"]) == ("example.com/berth:7", values["env"])
+    assert (spec["volumes"][-1:], container["volumeMounts"][-1:]) == (values["volumes"], values["volumeMounts"])
+    assert (spec["priorityClassName"], "PriorityClass" in manifests) == ("existing", False)
+    assert manifests["ServiceMonitor"]["spec"]["selector"]["matchLabels"] == manifests["Service"]["spec"]["selector"]
+
+
+@cases(
+    ("value", "error"),
+    {
+        "a misspelt value": ("replicas=3", "replicas"),
+        "a wrong type": ("replicaCount=many", "replicaCount"),
+        "two leaders": ("config.leaderElection.leaderElect=false", "would both bind"),
+    },
+)
+def test_bad_values_are_refused(value, error):
+    with pytest.raises(RuntimeError, match=error):
+        render(f"--set={value}")
+
+
+def test_the_chart_lints_and_has_our_version():
+    assert "0 chart(s) failed" in tool("helm", "lint", "--strict", CHART)
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == __version__
+
+
+def test_the_plain_manifests_agree_with_the_chart_and_apply(plane):
+    generated = subprocess.check_output([sys.executable, ROOT / "deploy/generate.py"], text=True)
+    assert (ROOT / "deploy/berth.yaml").read_text() == generated, "run `make deploy`"
+
+    applied = tool(
+        "kubectl", f"--kubeconfig={plane.kubeconfig}", f"--cache-dir={plane.folder}", "apply", "-k", ROOT / "deploy"
+    )
+    assert "deployment.apps/berth created" in applied

@@ -1,0 +1,78 @@
+import signal
+import threading
+
+from scheduler.sandbox.processes import wait_for
+from scheduler.testing import node, pod
+from tests.support.cli import configuration
+from tests.support.live import bound_node, events_of, node_of, scheduler, settled_condition
+from tests.support.proxy import Fault
+
+LEASE = "/apis/coordination.k8s.io/v1/namespaces/default/leases/berth"
+QUICK = configuration(leaderElection={"leaseDuration": "4s", "renewDeadline": "3s", "retryPeriod": "200ms"})
+ENDLESS = configuration(leaderElection={"leaseDuration": "1h", "renewDeadline": "30m", "retryPeriod": "200ms"})
+
+
+def test_sigterm_finishes_the_bindings_in_flight_and_hands_over(plane, proxy):
+    plane.create([node("a"), pod("first")])
+    slow = Fault("first/binding", hold=threading.Event())
+    proxy.faults.append(slow)
+    with scheduler(plane, config=ENDLESS, kubeconfig=proxy.kubeconfig) as leader:
+        wait_for(lambda: proxy.count("first/binding"), "the binding to be sent")
+        with scheduler(plane, config=ENDLESS) as standby:
+            leader.process.send_signal(signal.SIGTERM)
+            wait_for(lambda: leader.logs("stopping"), "the signal to arrive")
+            plane.create([pod("second")])
+            assert not standby.leads()
+            assert standby.metric("scheduler_pending_pods") is None
+
+            slow.hold.set()
+            assert leader.process.wait(30) == 0
+            assert node_of(plane, "first") == "a"
+            assert len(events_of(plane, "first", "Scheduled")) == 1
+            assert bound_node(plane, "second") == "a"  # within the hour, so the Lease was released
+            assert not proxy.count("second/binding")
+            assert plane.request("GET", LEASE)["spec"]["leaseTransitions"] == 1
+
+
+def test_a_new_leader_sees_the_last_ones_bindings_though_its_watch_lags(plane, proxy):
+    plane.create([node("a"), pod("late", cpu="4", nodeSelector={"open": "yes"})])
+    with scheduler(plane, config=ENDLESS) as leader:
+        wait_for(leader.leads, "a leader")
+        with scheduler(plane, config=ENDLESS, kubeconfig=proxy.kubeconfig) as standby:
+            proxy.blind = True
+            plane.create([pod("unseen", cpu="4")])
+            bound_node(plane, "unseen")
+            leader.terminate()
+            wait_for(lambda: standby.metric("scheduler_schedule_attempts_total"), "the standby to decide")
+            assert standby.metric("scheduler_cache_size", type="pods") == 1
+
+
+def test_a_frozen_leader_is_replaced_and_writes_nothing_when_it_wakes(plane, proxy):
+    plane.create([node("a")])
+    with scheduler(plane, config=QUICK, kubeconfig=proxy.kubeconfig) as frozen:
+        wait_for(frozen.leads, "a leader")
+        frozen.process.send_signal(signal.SIGSTOP)
+        plane.create([pod("fits"), pod("waits", cpu="9")])
+        with scheduler(plane, config=QUICK) as successor:
+            bound_node(plane, "fits")
+            settled_condition(plane, "waits")
+            frozen.process.send_signal(signal.SIGCONT)
+            wait_for(lambda: frozen.logs("stopped_leading"), "the old leader to notice")
+            assert proxy.count("/binding") == proxy.count("/status") == proxy.count("/events") == 0
+            successor.terminate()
+
+        plane.create([pod("later")])
+        assert bound_node(plane, "later") == "a"
+
+
+def test_a_leader_that_cannot_renew_steps_down_stays_alive_and_returns(plane, proxy):
+    plane.create([node("a")])
+    with scheduler(plane, config=QUICK, kubeconfig=proxy.kubeconfig) as running:
+        wait_for(running.leads, "a leader")
+        proxy.faults += [Fault("/leases", times=10**6, status=503), Fault("/binding", times=10**6)]
+        plane.create([pod("p")])
+        wait_for(lambda: running.logs("stopped_leading"), "the leader to step down")
+        assert running.get("/livez")[0] == 200
+
+        proxy.faults.clear()
+        assert bound_node(plane, "p") == "a"

@@ -1,0 +1,75 @@
+from scheduler.testing import parse, pod
+from tests.support.tables import cases
+
+
+def container(name, cpu, **fields):
+    return {"name": name, "resources": {"requests": {"cpu": cpu}}, **fields}
+
+
+SIDECAR, INIT = container("sidecar", "1", restartPolicy="Always"), container("init", "3")
+
+
+@cases(
+    ("spec", "amounts"),
+    {
+        "a sidecar runs beside a later init container": (
+            {"cpu": "1", "initContainers": [SIDECAR, INIT], "overhead": {"cpu": "250m"}},
+            {"cpu": 4250},
+        ),
+        "but not beside an earlier one": (
+            {"cpu": "1", "initContainers": [INIT, SIDECAR], "overhead": {"cpu": "250m"}},
+            {"cpu": 3250},
+        ),
+        "pod-level resources and a container's GPU both count": (
+            {"requests": {"nvidia.com/gpu": "1"}, "resources": {"requests": {"cpu": "4"}}},
+            {"cpu": 4000, "nvidia.com/gpu": 1},
+        ),
+        "fractions are summed before they are rounded": (
+            {"containers": [{"resources": {"requests": {"memory": "500m"}}}] * 2},
+            {"memory": 1},
+        ),
+    },
+)
+def test_requests(spec, amounts):
+    assert dict(parse(pod("p", **spec)).spec.requests.amounts) == amounts
+
+
+@cases(
+    ("asked", "allocated", "actual", "pending", "cpu_milli"),
+    {
+        "a growth is charged before it is applied": (["3", "1"], ["1", "1"], ["1", "1"], "Deferred", 4000),
+        "a shrink is charged until it is applied": (["1", "1"], ["1", "1"], ["3", "1"], None, 4000),
+        "a swap between containers costs nothing": (["3", "1"], ["1", "3"], ["1", "3"], None, 4000),
+        "an infeasible spec does not count": (["64", "1"], ["1", "1"], ["1", "1"], "Infeasible", 2000),
+    },
+)
+def test_a_resized_pod_is_charged_the_largest_sum(asked, allocated, actual, pending, cpu_milli):
+    manifest = pod("p", containers=[container(name, cpu) for name, cpu in zip("ab", asked, strict=True)])
+    manifest["status"] = {
+        "conditions": [{"type": "PodResizePending", "status": "True", "reason": pending}] if pending else [],
+        "containerStatuses": [
+            container(name, applied, allocatedResources={"cpu": granted})
+            for name, granted, applied in zip("ab", allocated, actual, strict=True)
+        ],
+    }
+    assert dict(parse(manifest).spec.requests.amounts) == {"cpu": cpu_milli}
+
+
+def test_replicas_share_one_spec_though_their_token_volumes_differ():
+    first, second = (
+        parse(pod(name, cpu="1", labels={"app": "web"}, on=name, volumes=[{"name": f"token-{name}", "projected": {}}]))
+        for name in "ab"
+    )
+    assert first.spec is second.spec
+    assert first.labels is second.labels
+
+
+def test_a_rule_that_cannot_be_read_is_named_and_the_pod_is_still_charged():
+    term = {"topologyKey": "zone", "labelSelector": {"matchExpressions": [{"key": "app", "operator": "in"}]}}
+    spec = parse(
+        pod("p", cpu="1", affinity={"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}})
+    ).spec
+
+    assert "podAffinity.requiredDuringSchedulingIgnoredDuringExecution[0].labelSelector" in spec.fault
+    assert 'did you mean "In"' in spec.fault
+    assert spec.requests.amounts == (("cpu", 1000),)

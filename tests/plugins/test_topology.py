@@ -1,0 +1,87 @@
+"""Topology spread and inter-pod affinity."""
+
+from scheduler.model.rules import HOSTNAME_LABEL, ZONE_LABEL
+from scheduler.testing import namespace, node, pod, pod_term, service, spread
+from tests.support.core import feasible, required, scores
+from tests.support.tables import cases
+
+WEB, DB = {"app": "web"}, {"app": "db"}
+NODES = [node("a", zone="1"), node("b", zone="1"), node("c", zone="2")]
+
+
+def web(name, on=None, rev="1", **fields):
+    return pod(name, labels=WEB | {"rev": rev}, on=on, **fields)
+
+
+ONE_EACH = [web(name, name) for name in "abc"]
+TAINTED = node("t", taints=["x:NoSchedule"])
+
+
+@cases(
+    ("constraint", "cluster", "nodes"),
+    {
+        "the emptier zone": (spread(WEB), [web("old", "a")], "c"),
+        "a wider skew": (spread(WEB, maxSkew=2), [web("old", "a")], "abc"),
+        "a node without the label": (spread(WEB), [node("d")], "abc"),
+        "a tainted node is an empty domain": (spread(WEB, HOSTNAME_LABEL), [*ONE_EACH, TAINTED], ""),
+        "unless taints are honoured": (
+            spread(WEB, HOSTNAME_LABEL, nodeTaintsPolicy="Honor"),
+            [*ONE_EACH, TAINTED],
+            "abc",
+        ),
+        "too few domains": (spread(WEB, minDomains=3), [web("x", "a"), web("y", "c")], ""),
+        "an old revision does not count": (spread(WEB, matchLabelKeys=["rev"]), [web("old", "a", rev="0")], "abc"),
+        "another namespace does not count": (spread(WEB), [web("old", "a", namespace="other")], "abc"),
+        "a pod on an unknown node does not count": (spread(WEB), [web("old", "gone")], "abc"),
+        "an empty selector counts every pod": (spread({}), [pod("old", on="a")], "c"),
+    },
+)
+def test_spread(constraint, cluster, nodes):
+    assert feasible(web("new", topologySpreadConstraints=[constraint]), *NODES, *cluster) == set(nodes)
+
+
+def test_default_constraints_apply_only_behind_a_service_or_controller():
+    cluster = [*NODES, web("old", "a")]
+    assert set(scores("PodTopologySpread", web("new"), *cluster).values()) == {None}
+    spreading = scores("PodTopologySpread", web("new"), *cluster, service("web", WEB))
+    assert spreading["a"] < spreading["b"] < spreading["c"]
+
+
+def near(*terms):
+    return required("podAffinity", *terms)
+
+
+def apart(*terms):
+    return required("podAntiAffinity", *terms)
+
+
+PROD = {"matchLabels": {"env": "prod"}}
+SHOP_DB = [namespace("shop", {"env": "prod"}), pod("db", labels=DB, on="a", namespace="shop")]
+
+
+@cases(
+    ("affinity", "cluster", "nodes"),
+    {
+        "the same zone": (near(pod_term(DB, ZONE_LABEL)), [pod("db", labels=DB, on="a")], "ab"),
+        "nobody to join": (near(pod_term(DB)), [], ""),
+        "the first of its own kind": (near(pod_term(WEB, ZONE_LABEL)), [node("d")], "abc"),
+        "also if its kind is only on an unknown node": (near(pod_term(WEB)), [web("old", "gone")], "abc"),
+        "one pod must meet both terms": (
+            near(pod_term(DB), pod_term({"tier": "1"})),
+            [pod("db", labels=DB, on="a"), pod("other", labels={"tier": "1"}, on="a")],
+            "",
+        ),
+        "only its own namespace": (near(pod_term(DB)), SHOP_DB, ""),
+        "a namespace by label": (near(pod_term(DB, namespaceSelector=PROD)), SHOP_DB, "a"),
+        "every namespace": (near(pod_term(DB, namespaceSelector={})), SHOP_DB, "a"),
+        "another zone": (apart(pod_term(DB, ZONE_LABEL)), [pod("db", labels=DB, on="a")], "c"),
+        "a node without the label is near nobody": (
+            apart(pod_term(DB, ZONE_LABEL)),
+            [node("d"), pod("db", labels=DB, on="d")],
+            "abcd",
+        ),
+        "an existing pod's anti-affinity": ({}, [pod("shy", on="c", affinity=apart(pod_term(WEB)))], "ab"),
+    },
+)
+def test_affinity(affinity, cluster, nodes):
+    assert feasible(web("new", affinity=affinity), *NODES, *cluster) == set(nodes)
