@@ -7,6 +7,7 @@ import re
 import sys
 import time
 from collections import Counter
+from datetime import datetime
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -22,8 +23,7 @@ from scheduler.testing import Manifest, namespace
 
 SCHEDULERS = ("kube-scheduler", "berth")
 _STALL_SECONDS = 120
-_SAMPLE_SECONDS = 0.04
-_SAMPLES_PER_COUNT = 20
+_SAMPLE_SECONDS = 0.25
 
 
 class Run(NamedTuple):
@@ -43,8 +43,8 @@ def measure(scheduler: str, workload: Workload) -> Run:
         bound = plane.request("GET", "/api/v1/pods")["items"]
         events = plane.request("GET", f"/api/v1/namespaces/{NAMESPACE}/events")["items"]
     _check_placements(bound, workload)
-    first, last = _when_written(bound, timeline)
-    last_event = _when_written(events, timeline)[1]
+    first, last = _binding_span(bound, events, timeline)
+    last_event = timeline[-1][1]
     pods = workload.pod_count
     return Run(pods / (last - first), pods / (last_event - first), 1000 * cpu_seconds / pods, peak_mib)
 
@@ -64,30 +64,33 @@ def _command(scheduler: str, plane: ControlPlane) -> list[str | Path]:
 
 
 def _follow(plane: ControlPlane, expected_events: int) -> list[tuple[int, float]]:
-    """Samples the store's revision against the clock until every Event is written.
-
-    An object's version then tells when it was written. A watch would tell too, but it would take a tenth of the two
-    cores that the race runs on, and more from the faster side.
-    """
-    timeline, written, progress_at = [], 0, time.monotonic()
+    """Samples the store's revision against the clock, until every Event is written."""
+    timeline, written, progress_at = [], 0, time.time()
     while written < expected_events:
-        for _ in range(_SAMPLES_PER_COUNT):
-            revision = plane.request("GET", "/api/v1/podtemplates?limit=1")["metadata"]["resourceVersion"]
-            timeline.append((int(revision), time.monotonic()))
-            time.sleep(_SAMPLE_SECONDS)
+        time.sleep(_SAMPLE_SECONDS)
         page = plane.request("GET", f"/api/v1/namespaces/{NAMESPACE}/events?limit=1")
+        timeline.append((int(page["metadata"]["resourceVersion"]), time.time()))
         if (count := len(page["items"]) + page["metadata"].get("remainingItemCount", 0)) > written:
-            written, progress_at = count, time.monotonic()
-        elif time.monotonic() - progress_at > _STALL_SECONDS:
+            written, progress_at = count, time.time()
+        elif time.time() - progress_at > _STALL_SECONDS:
             raise SystemExit(f"only {written} of {expected_events} Events were written")
-    return [*timeline, (int(page["metadata"]["resourceVersion"]), time.monotonic())]
+    return timeline
 
 
-def _when_written(objects: list[Manifest], timeline: list[tuple[int, float]]) -> tuple[float, float]:
-    """From the last sample before the first write to the first sample after the last, so never too short."""
-    versions = [int(each["metadata"]["resourceVersion"]) for each in objects]
-    first, last = min(versions), max(versions)
-    return max(at for seen, at in timeline if seen < first), min(at for seen, at in timeline if seen >= last)
+def _binding_span(
+    pods: list[Manifest], events: list[Manifest], timeline: list[tuple[int, float]]
+) -> tuple[float, float]:
+    """When the first and the last pod were bound.
+
+    Both schedulers stamp a pod's Event when its binding returns. The samples hold them to that: the span cannot start
+    after the store was seen with a binding, or end before it was seen without them all. A watch would take a tenth of
+    the two cores that the race runs on, and more from the faster side.
+    """
+    stamps = [datetime.fromisoformat(event["eventTime"]).timestamp() for event in events]
+    versions = [int(pod["metadata"]["resourceVersion"]) for pod in pods]
+    begun = [at for revision, at in timeline if revision >= min(versions)]
+    unfinished = [at for revision, at in timeline if revision < max(versions)]
+    return min(stamps + begun), max(stamps + unfinished)
 
 
 def _usage(pid: int) -> tuple[float, float]:

@@ -84,12 +84,12 @@ class Column(Generic[V]):
         """The sum of `per_row` for each code."""
         occupied = per_row != 0  # few rows hold the pods that one rule counts
         counted = (occupied if where is None else occupied & where).nonzero()[0]
-        return np.bincount(self.codes[counted], per_row[counted], len(self.values)).astype(np.int64)
+        return np.bincount(self.codes.take(counted), per_row.take(counted), len(self.values)).astype(np.int64)
 
     def domain_sums(self, per_row: Ints, rows: Rows) -> Ints:
         """For each of `rows`, the sum of `per_row` over the nodes with its value, or 0 if its node has none."""
         if self.complete and len(self._code_of) == self._rows_with_value:
-            return per_row[rows]  # as with host names, each node is a domain of its own
+            return per_row.take(rows)  # as with host names, each node is a domain of its own
         sums = self.sums(per_row)
         sums[MISSING] = 0
-        return sums[self.codes[rows]]
+        return sums.take(self.codes.take(rows))

@@ -1,6 +1,6 @@
 """Two indexes between labels and selectors, so that neither side is ever searched from end to end."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from typing import Generic, TypeVar
 
 from scheduler.model.selectors import Labels, Selector
@@ -13,7 +13,7 @@ _ANYTHING: _Mark = (None, None)
 
 
 def _marks(namespace: str, labels: Labels) -> list[_Mark]:
-    return [_ANYTHING, (None, namespace), *labels.items(), *((key, None) for key in labels)]
+    return [_ANYTHING, (None, namespace), *labels.items(), *[(key, None) for key in labels]]
 
 
 class _Buckets(Generic[T]):
@@ -30,9 +30,8 @@ class _Buckets(Generic[T]):
             if not self._buckets[mark]:
                 del self._buckets[mark]
 
-    def _under(self, marks: list[_Mark]) -> Iterator[T]:
-        for mark in marks:
-            yield from self._buckets.get(mark, ())
+    def _under(self, marks: list[_Mark]) -> list[T]:
+        return [item for mark in marks if mark in self._buckets for item in self._buckets[mark]]
 
     def _narrowest(self, namespaces: frozenset[str] | None, selector: Selector) -> list[_Mark]:
         """Marks of which every matching object has exactly one, chosen for the fewest items filed under them."""
@@ -58,7 +57,7 @@ class ByLabels(_Buckets[T]):
     def remove(self, item: T, namespace: str, labels: Labels) -> None:
         self._unfile(item, _marks(namespace, labels))
 
-    def candidates(self, namespaces: frozenset[str] | None, selector: Selector) -> Iterator[T]:
+    def candidates(self, namespaces: frozenset[str] | None, selector: Selector) -> list[T]:
         return self._under(self._narrowest(namespaces, selector))
 
 
@@ -76,5 +75,5 @@ class BySelector(_Buckets[T]):
     def remove(self, item: T) -> None:
         self._unfile(item, self._filed_under.pop(item))
 
-    def candidates(self, namespace: str, labels: Labels) -> Iterator[T]:
-        return self._under(_marks(namespace, labels) if self._buckets else [])
+    def candidates(self, namespace: str, labels: Labels) -> list[T]:
+        return self._under(_marks(namespace, labels)) if self._buckets else []

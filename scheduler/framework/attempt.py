@@ -9,6 +9,7 @@ import numpy as np
 from scheduler.cache.arrays import Ints, Mask, Rows, highest
 from scheduler.framework.plugin import SKIP, Only, Plugin, Refusal, Rejection
 from scheduler.framework.profile import Profile
+from scheduler.framework.scoring import summed, weighted
 from scheduler.framework.step import Step
 from scheduler.model.objects import Pod
 
@@ -75,17 +76,14 @@ class Attempt:
                     continue
                 if normalize := profile.normalize_score.get(step.plugin):
                     scores = normalize.call(scores)
-                weight = profile.weights[step.name]
-                yield step.name, scores if weight == 1 else scores * weight
+                yield step.name, weighted(scores, profile.weights[step.name])
 
     def best(self) -> Rows:
         """The feasible nodes that tie for the highest total."""
         if len(self.feasible) == 1:
             return self.feasible
-        total = None
-        for _, scores in self.scores(deciding_only=True):
-            total = scores if total is None else total + scores
-        return self.feasible if total is None else self.feasible[(total == highest(total)).nonzero()[0]]
+        total = summed([scores for _, scores in self.scores(deciding_only=True)], self.feasible)
+        return self.feasible[np.flatnonzero(total == highest(total))]
 
     def rejections(self) -> Iterator[tuple[list[Plugin[Any]], list[Rejection]]]:
         """Every plugin's objections to every row, in the order in which the plugins run."""

@@ -1,6 +1,7 @@
 """Arithmetic that several scorers share. It follows upstream's step for step, since a rounding decides ties."""
 
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import add
 from typing import Annotated
 
 import numpy as np
@@ -52,3 +53,11 @@ def round_half_up(values: NDArray[np.float64]) -> Ints:
     """Go's `math.Round` for values that are not negative; NumPy's own rounds a half to even."""
     whole = values.astype(np.int64)
     return whole + (values - whole >= 0.5)
+
+
+def weighted(scores: Ints, weight: Ints | int) -> Ints:
+    return scores if isinstance(weight, int) and weight == 1 else scores * weight
+
+
+def summed(parts: list[Ints], rows: Rows) -> Ints:
+    return reduce(add, parts) if parts else np.zeros(len(rows), np.int64)

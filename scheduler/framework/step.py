@@ -76,7 +76,7 @@ def scoring(plugin: Plugin[Any]) -> Callable[[Hashable, Rows], Ints]:
 
     def scores(signature: Hashable, rows: Rows) -> Ints:
         answers = memo.get(signature)
-        return answers.by_row[:1] if plugin.reads is Reads.NODE and answers.uniform() else answers.by_row[rows]
+        return answers.by_row[:1] if plugin.reads is Reads.NODE and answers.uniform() else answers.by_row.take(rows)
 
     return scores
 

@@ -17,8 +17,6 @@ from scheduler.kube.credentials import Credentials, Target
 from scheduler.model.errors import BerthError
 from scheduler.version import __version__
 
-_REQUEST_SECONDS = 70  # the server itself gives up after 60
-_SILENCE_SECONDS = 90  # a healthy watch sends a bookmark every 60
 _REFRESH_SECONDS = 60
 _RELOAD_SECONDS = 5  # after a 401, at most this often
 
@@ -76,24 +74,17 @@ class Client:
     async def request(self, method: str, path: str, body: object = None) -> bytes:
         """A query in `path` must already be URL-encoded. A PATCH is a strategic merge."""
         try:
-            async with asyncio.timeout(_REQUEST_SECONDS):
-                return await self._finish(await self._start(method, path, body))
+            return await self._finish(await self._start(method, path, body))
         except OSError as error:
             raise self._unreachable(error) from error
 
     @asynccontextmanager
     async def stream(self, path: str) -> AsyncIterator[Callable[[], Awaitable[bytes]]]:
         """Gives a function that returns the reply's next bytes, and b"" at its end."""
-
-        async def read() -> bytes:
-            async with asyncio.timeout(_SILENCE_SECONDS):
-                return await connection.read_some()
-
         try:
-            async with asyncio.timeout(_REQUEST_SECONDS):
-                connection = await self._start("GET", path, None)
+            connection = await self._start("GET", path, None)
             try:
-                yield read
+                yield connection.read_some
             finally:
                 connection.close()
         except OSError as error:

@@ -1,7 +1,7 @@
 """One kept-alive HTTP/1.1 connection to the API server, parsed by llhttp.
 
-aiohttp's client spends as much CPU on a binding as deciding it does, and this a third of that. All that it leaves out
-(redirects, cookies, compression) is unused by the API.
+aiohttp's client spends as much CPU on a binding as deciding it does. What this leaves out (redirects, cookies,
+compression) the API does not need.
 """
 
 import asyncio
@@ -14,6 +14,7 @@ from yarl import URL
 from scheduler.kube.credentials import Credentials
 
 _CONNECT_SECONDS = 10
+_SILENCE_SECONDS = 90  # the server ends a request after 60, and sends a healthy watch a bookmark as often
 _IDLE_SECONDS = 50  # load balancers commonly drop a silent connection after 60
 _READ_BYTES = 2**20
 
@@ -88,13 +89,21 @@ class Connection:
         return body
 
     async def _receive(self) -> None:
-        data = await self._reader.read(_READ_BYTES)
+        # A bare timer, since asyncio.timeout costs several times as much.
+        alarm = asyncio.get_running_loop().call_later(_SILENCE_SECONDS, self._give_up)
+        try:
+            data = await self._reader.read(_READ_BYTES)
+        finally:
+            alarm.cancel()
         if not data:
             raise ConnectionError("it closed the connection")
         try:
             self._parser.feed_data(data)
         except HttpParserError:
             raise ConnectionError("its reply is not HTTP") from None
+
+    def _give_up(self) -> None:
+        self._reader.set_exception(TimeoutError())
 
     # The parser calls these.
 

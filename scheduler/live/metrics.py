@@ -7,13 +7,14 @@ from collections import Counter as Tally
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
+from itertools import accumulate
+from operator import mul
 from typing import Any
 
 from prometheus_client import (
     CollectorRegistry,
     Counter,
     Gauge,
-    Histogram,
     Metric,
     ProcessCollector,
     disable_created_metrics,
@@ -26,6 +27,7 @@ from scheduler.core.queue import Place
 from scheduler.core.scheduler import Core
 from scheduler.framework.profile import Profile
 from scheduler.kube.events import EventRecorder
+from scheduler.live.histogram import Histogram
 from scheduler.model.objects import Pod
 from scheduler.version import __version__
 
@@ -48,11 +50,13 @@ class Metrics:
         def counter(name: str, text: str, *labels: str) -> Callable[..., Counter]:
             return cache(Counter(f"scheduler_{name}", text, labels, registry=registry).labels)
 
-        def histogram(name: str, text: str, scale: tuple[float, float, int], *labels: str) -> Callable[..., Histogram]:
+        def histogram(name: str, text: str, scale: tuple[float, float, int], *labels: str) -> Histogram:
             first, factor, count = scale
-            buckets = [first * factor**power for power in range(count)]
-            family = Histogram(f"scheduler_{name}", text, labels, buckets=buckets, registry=registry)
-            return cache(family.labels) if labels else lambda: family
+            made = Histogram(
+                f"scheduler_{name}", text, labels, list(accumulate([factor] * (count - 1), mul, initial=first))
+            )
+            registry.register(made)
+            return made
 
         self._attempts = counter("schedule_attempts_total", "Attempts to schedule a pod.", "result", "profile")
         self._rejections = counter("kubelet_rejections_total", "Pods of ours that their kubelet refused.", "reason")
@@ -100,25 +104,25 @@ class Metrics:
                 self._attempts(result, name)
 
     def decided(self, seconds: float) -> None:
-        self._algorithm_seconds().observe(seconds)
+        self._algorithm_seconds.observe(seconds)
 
     def attempted(self, result: str, profile: Profile, seconds: float) -> None:
         self._attempts(result, profile.name).inc()
-        self._attempt_seconds(result, profile.name).observe(seconds)
+        self._attempt_seconds.observe(seconds, result, profile.name)
 
     def bound(self, bind: Bind, started: float, now: float) -> None:
         self.attempted("scheduled", bind.profile, now - started)
-        self._pod_attempts().observe(bind.attempts)
-        self._sli_seconds(str(bind.attempts) if bind.attempts < 15 else "15+").observe(now - bind.queued_at)
+        self._pod_attempts.observe(bind.attempts)
+        self._sli_seconds.observe(now - bind.queued_at, str(bind.attempts) if bind.attempts < 15 else "15+")
 
     def timed(self, profile: Profile) -> None:
         """Publishes what the profile's stopwatch has measured."""
         by_point: defaultdict[str, float] = defaultdict(float)
         for step, seconds in profile.stopwatch.laps:
-            self._plugin_seconds(step.name, step.point, "Success").observe(seconds)
+            self._plugin_seconds.observe(seconds, step.name, step.point, "Success")
             by_point[step.point] += seconds
         for point, seconds in by_point.items():
-            self._point_seconds(point, "Success", profile.name).observe(seconds)
+            self._point_seconds.observe(seconds, point, "Success", profile.name)
         profile.stopwatch.laps.clear()
 
     def failed_on_node(self, pod: Pod) -> None:

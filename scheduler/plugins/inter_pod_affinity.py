@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import reduce
-from operator import add, and_
+from operator import and_
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from scheduler.cache.change import Change, On
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.column import MISSING
 from scheduler.framework.plugin import MAX_SCORE, SKIP, OrSkip, Plugin, PluginArgs, Rejection
+from scheduler.framework.scoring import summed
 from scheduler.model.kinds import NAMESPACE
 from scheduler.model.objects import Pod, selects
 from scheduler.model.rules import AffinityTerm
@@ -121,7 +122,7 @@ class InterPodAffinity(Plugin[Terms]):
                 per_node += pull_by_key[topology_key]
             pull_by_key[topology_key] = per_node
         by_key = [self.nodes.label(key).domain_sums(per_node, rows) for key, per_node in pull_by_key.items()]
-        return reduce(add, by_key or [np.zeros(len(rows), np.int64)])
+        return summed(by_key, rows)
 
     def normalize_score(self, scores: Ints) -> Ints:
         least = lowest(scores)

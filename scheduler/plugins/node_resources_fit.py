@@ -11,7 +11,15 @@ from scheduler.cache.arrays import Ints, Rows
 from scheduler.cache.change import On
 from scheduler.cache.cluster import Cluster
 from scheduler.framework.plugin import MAX_SCORE, Plugin, PluginArgs, Reads, Rejection
-from scheduler.framework.scoring import DEFAULT_RESOURCES, WeightedResource, round_half_up, scored_amounts, usage_with
+from scheduler.framework.scoring import (
+    DEFAULT_RESOURCES,
+    WeightedResource,
+    round_half_up,
+    scored_amounts,
+    summed,
+    usage_with,
+    weighted,
+)
 from scheduler.model.errors import FieldError
 from scheduler.model.objects import Pod, Requests
 from scheduler.model.parse_rules import check_label_key
@@ -78,7 +86,7 @@ class NodeResourcesFit(Plugin[Requests]):
         )
 
     def score(self, requests: Requests, rows: Rows) -> Ints:
-        total: Ints = np.zeros(len(rows), np.int64)
+        shares: list[Ints] = []
         weights: Ints | int = 0
         for resource, amount in scored_amounts(self._resources, requests.incoming):
             used, allocatable, counts = usage_with(self.nodes, resource.name, amount, rows, assumed=True)
@@ -87,9 +95,9 @@ class NodeResourcesFit(Plugin[Requests]):
                 share = self._curve[share]
                 counts &= share > 0
             weight = (resource.weight or 1) * counts
-            total += share * weight
+            shares.append(weighted(share, weight))
             weights += weight
-        weights = np.maximum(weights, 1)
+        total, weights = summed(shares, rows), weights + (weights == 0)
         return total // weights if self._curve is None else round_half_up(total / weights)
 
     def advise(self, requests: Requests, rows: Rows) -> str:
