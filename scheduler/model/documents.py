@@ -1,6 +1,7 @@
 """YAML or JSON text, as people and tools save it, split into JSON documents."""
 
 import json
+import math
 import re
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,6 +18,15 @@ MAX_ALIAS_EXPANSION = 100_000_000
 
 _STARTS_AS_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
 _SPACE = re.compile(r"\s*")
+_NOT_FINITE = re.compile(r"[-+]?\.(inf|nan)", re.IGNORECASE)  # it would turn into null, and so vanish
+_SUSPECTS = {
+    r"(?m)^ *\t": "indent with spaces, not tabs",
+    "\N{NO-BREAK SPACE}": "replace the no-break space with an ordinary one",
+    "```": "remove the Markdown fence",
+    r"(?m)^\s*//": "remove the // comment",
+    r",\s*[}\]]": "remove the trailing comma",
+    r"\{\{": "render the template first",
+}
 
 
 def split_documents(data: bytes) -> list[msgspec.Raw]:
@@ -29,9 +39,12 @@ def split_documents(data: bytes) -> list[msgspec.Raw]:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"line {line}: not UTF-8 text; save the file as UTF-8") from None
     except json.JSONDecodeError as error:
-        raise InputError(f"line {error.lineno}, column {error.colno}: invalid JSON: {error.msg}") from None
+        raise InputError(
+            f"line {error.lineno}, column {error.colno}: invalid JSON: {error.msg}{_suspect(text, error.lineno)}"
+        ) from None
     except yaml.MarkedYAMLError as error:
-        raise InputError(f"{_place(error.problem_mark)}: invalid YAML: {error.problem}") from None
+        suspect = _suspect(text, error.problem_mark.line + 1 if error.problem_mark else 1)
+        raise InputError(f"{_place(error.problem_mark)}: invalid YAML: {error.problem}{suspect}") from None
     except (yaml.YAMLError, ValueError, TypeError) as error:
         raise InputError(f"unreadable: {str(error).splitlines()[0]}") from None
     except RecursionError:
@@ -53,7 +66,7 @@ def _json_documents(text: str) -> list[msgspec.Raw]:
     # Several documents in a row, as `kubectl get -o json >> file` leaves them, or a mistake, whose line this finds.
     documents, start = [], len(text) - len(text.lstrip())
     while start < len(text):
-        document, end = json.JSONDecoder().raw_decode(text, start)
+        document, end = json.JSONDecoder(parse_float=_finite, parse_constant=_finite).raw_decode(text, start)
         documents.append(msgspec.Raw(msgspec.json.encode(document)))
         space = _SPACE.match(text, end)
         start = space.end() if space else end
@@ -96,6 +109,8 @@ def _check_structure(text: str) -> None:
                 parent.keys.add(event.value)
             parent.children += 1
         if isinstance(event, yaml.ScalarEvent):
+            if not event.style and _NOT_FINITE.fullmatch(event.value):
+                raise InputError(f"{_place(event.start_mark)}: {event.value} is not a finite number")
             anchored_sizes[event.anchor] = len(event.value) + 1
             size += len(event.value) + 1
         elif isinstance(event, yaml.AliasEvent):
@@ -111,3 +126,15 @@ def _check_structure(text: str) -> None:
 
 def _place(mark: Any) -> str:
     return f"line {mark.line + 1}, column {mark.column + 1}"
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(float(text)):
+        raise InputError(f"{text} is not a finite number")
+    return float(text)
+
+
+def _suspect(text: str, line: int) -> str:
+    """The likely cause of a syntax error, which is often hard to see and a line or two above where parsing stopped."""
+    nearby = "\n".join(text.split("\n", line)[max(line - 3, 0) : line])
+    return next((f"; {advice}" for pattern, advice in _SUSPECTS.items() if re.search(pattern, nearby)), "")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
+from unicodedata import normalize
 
 import msgspec
 from msgspec import Raw, Struct, ValidationError, json
@@ -18,7 +19,6 @@ from scheduler.model.objects import ApiObject, Namespace, Pod, PodSpec
 from scheduler.offline import files
 from scheduler.offline.defaults import SYSTEM_PRIORITIES, fill_in
 
-_MAKE_PODS = ("CronJob", "DaemonSet", "Deployment", "Job")
 _FOLDED_KINDS = {name.casefold() for name in KINDS}
 
 
@@ -104,9 +104,9 @@ def read_manifests(paths: list[str], namespace: str) -> Snapshot:
     # Every namespace has this label, whether or not the files define the namespace.
     for name in sorted({pod.namespace for pod in snapshot.pods if f"Namespace {pod.namespace}" not in by_name}):
         snapshot.objects.append(Namespace(name, name, {"kubernetes.io/metadata.name": name}))
-    if controllers := Counter(each.kind for each in found if each.kind in _MAKE_PODS):
-        listed = ", ".join(f"{count} {kind}" for kind, count in controllers.items())
-        snapshot.notes.append(f"only Pods are placed, not the templates of {listed}")
+    if skipped := Counter(each.kind for each in found if each.kind not in (*KINDS, "PriorityClass")):
+        listed = ", ".join(f"{count} {kind}" for kind, count in skipped.items())
+        snapshot.notes.append(f"skipped {listed}; only Pods are placed")
     return snapshot
 
 
@@ -121,7 +121,7 @@ def _objects_in(raw: Raw, file: str, position: str, implied_kind: str, problems:
     if head.items is not msgspec.UNSET and (not kind or kind.endswith("List")):
         for index, item in enumerate(head.items or ()):
             yield from _objects_in(item, file, f"{position}, items[{index}]", kind.removesuffix("List"), problems)
-    elif kind not in KINDS and kind.strip().casefold() in (*_FOLDED_KINDS, ""):
+    elif kind not in KINDS and "".join(filter(str.isalnum, normalize("NFKC", kind))).casefold() in (*_FOLDED_KINDS, ""):
         problems.append(
             f"{file}: {position}: kind: {f'unknown kind {kind!r}' if kind else 'is missing'}{did_you_mean(kind, KINDS)}"
         )

@@ -44,7 +44,9 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" fo
 @cases(
     ("content", "error"),
     {
-        "a tab": (b"kind: Pod\n\tspec: {}", "line 2, column 1: invalid YAML"),
+        "a tab": (b"kind: Pod\n\tspec: {}", "indent with spaces, not tabs"),
+        "a no-break space": ("kind:\N{NO-BREAK SPACE}Pod\nspec: {}".encode(), "replace the no-break space"),
+        "not a number": (b"kind: Pod\nspec: {priority: .nan}", "line 2, column 18: .nan is not a finite number"),
         "JSON cut short": (b'{"kind": "List",\n"items": [{"kind": "Po', "line 2, column 20: invalid JSON"),
         "a forgotten ---": (b"kind: Pod\nspec: {}\nkind: Node", "line 3, column 1: the key 'kind' is repeated"),
         "Latin-1": ("kind: Pod\n# café".encode("latin-1"), "line 2: not UTF-8"),
