@@ -1,8 +1,10 @@
 # The schedulerName that pods set. It names the one profile, unless config.profiles lists its own.
 schedulerName: berth
+# Allows the name default-scheduler, in a cluster whose own scheduler has been stopped.
+replaceDefaultScheduler: false
 
 # A KubeSchedulerConfiguration, as a map or as a file's text (--set-file config=config/bin-packing.yaml).
-# The chart adds apiVersion and kind, and names the Lease.
+# The chart adds apiVersion and kind, and always names the Lease itself.
 config: {}
 
 # false: a changed configuration rolls the pods, so a bad one stalls the rollout and the old pods go on.

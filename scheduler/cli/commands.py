@@ -11,6 +11,9 @@ from scheduler.cli import render
 from scheduler.cli.text import complain, show
 from scheduler.config import load
 from scheduler.config.schema import Configuration
+from scheduler.core.scheduler import Policy
+from scheduler.model.errors import InputError
+from scheduler.model.objects import Pod
 from scheduler.offline import files
 from scheduler.offline.explain import Explanation, explain, find_pods
 from scheduler.offline.manifests import Snapshot, read_manifests
@@ -37,9 +40,11 @@ def explain_files(names: list[str], paths: list[str], namespace: str, config_pat
     policy = load.build_policy(_configuration(config_path), BUILT_IN, cluster)
     snapshot = _read(paths, namespace)
     snapshot.load_into(cluster)
-    pods = find_pods(snapshot, names, namespace)
-    _show_explanations([explain(pod, policy.profile_or_first(pod.spec.scheduler_name)) for pod in pods], as_json)
-    return 2 if snapshot.problems else 0
+    pods, missing = find_pods(snapshot, names, namespace)
+    _note_unserved(pods, policy)
+    results = [explain(pod, policy.profile_or_first(pod.spec.scheduler_name)) for pod in pods]
+    _show_explanations(results, missing, as_json)
+    return 2 if snapshot.problems or missing else 0
 
 
 def explain_live(
@@ -54,22 +59,26 @@ def explain_live(
     copy, cluster = copy_cluster(Target(*flags)), Cluster()
     copy.snapshot.load_into(cluster)
     results, notes = [], dict.fromkeys(copy.snapshot.notes)
-    for pod in find_pods(copy.snapshot, names, copy.namespace):
+    pods, missing = find_pods(copy.snapshot, names, copy.namespace)
+    for pod in pods:
         judge = choose_judge(pod, copy.deployed, given, BUILT_IN, cluster)
         notes[f"using profile {judge.profile.name} of {judge.source}"] = None
         results.append(explain(pod, judge.profile))
         results[-1].causes[:0] = [] if pod.node_name else judge.causes
     for note in notes:
         complain(note)
-    _show_explanations(results, as_json)
-    return 0
+    _show_explanations(results, missing, as_json)
+    return 2 if missing else 0
 
 
 def simulate_files(paths: list[str], namespace: str, config_path: str | None, as_json: bool, check: bool) -> int:
     cluster = Cluster()
     policy = load.build_policy(_configuration(config_path), BUILT_IN, cluster)
     snapshot = _read(paths, namespace)
+    _note_unserved([pod for pod in snapshot.pods if not pod.node_name], policy)
     outcomes = simulate(snapshot, policy, cluster)
+    if check and snapshot.skipped and not outcomes:
+        raise InputError("--check found no pending Pod to place; Deployments and Jobs are not expanded into pods")
     if as_json:
         _show_json(render.simulation_data(outcomes))
     else:
@@ -92,7 +101,17 @@ def _read(paths: list[str], namespace: str) -> Snapshot:
     return snapshot
 
 
-def _show_explanations(results: list[Explanation], as_json: bool) -> None:
+def _note_unserved(pods: list[Pod], policy: Policy) -> None:
+    names = {pod.spec.scheduler_name for pod in pods} - {*policy.profiles, "default-scheduler", ""}
+    if names:
+        complain(
+            f"no profile serves schedulerName {', '.join(sorted(names))}; judging by {next(iter(policy.profiles))}"
+        )
+
+
+def _show_explanations(results: list[Explanation], missing: list[str], as_json: bool) -> None:
+    for line in missing:
+        complain(line)
     for index, result in enumerate(results):
         if as_json:
             for cause in result.causes:

@@ -116,7 +116,7 @@ def run(
 
 @app.command()
 def explain(
-    pods: Annotated[list[str], typer.Argument(metavar="[NS/]POD...")],
+    pods: Annotated[list[str], typer.Argument(metavar="POD", help="A name, or NAMESPACE/NAME.")],
     files: Annotated[list[str] | None, FILES] = None,
     config: Config = None,
     output: Format = Output.text,

@@ -8,7 +8,6 @@ from scheduler.offline.explain import Explanation, NodeVerdict
 from scheduler.offline.simulate import Outcome
 
 _MOST_GROUPS = 8
-_SHORT_NAMES = {"NodeResourcesBalancedAllocation": "BalancedAllocation"}
 
 
 def explanation_data(result: Explanation) -> object:
@@ -45,7 +44,7 @@ def _scores(feasible: list[NodeVerdict]) -> Iterator[str]:
     groups: dict[tuple[int, ...], list[str]] = {}
     for node in feasible:
         groups.setdefault((node.total, *node.scores.values()), []).append(node.name)
-    header = ["NODES", "TOTAL", *(_SHORT_NAMES.get(name, name) for name in feasible[0].scores)]
+    header = ["NODES", "TOTAL", *feasible[0].scores]
     rows = [[some(names, 2), *scores] for scores, names in groups.items()]
     yield from table([header, *rows[:_MOST_GROUPS]], indent="  ")
     if lower := list(groups.values())[_MOST_GROUPS:]:

@@ -7,10 +7,10 @@ import msgspec
 from msgspec.structs import replace
 
 from scheduler.cache.cluster import Cluster
-from scheduler.config import strict
 from scheduler.config.profiles import NOT_BUILT, Registry, build_profile, multi_point, plugin_args, plugin_sets
 from scheduler.config.schema import Configuration, LeaderElection, ProfileConfig, seconds
 from scheduler.core.scheduler import Policy
+from scheduler.model import spelling
 from scheduler.model.documents import split_documents, without_nulls
 from scheduler.model.errors import FieldError, InputError
 
@@ -31,7 +31,7 @@ def parse_configuration(data: bytes, source: str, registry: Registry) -> Configu
             )
         if (kind := documents[0].get("kind")) not in (None, "KubeSchedulerConfiguration"):
             raise FieldError("kind", f"must be KubeSchedulerConfiguration, not {kind}")
-        config = _with_defaults(strict.convert(documents[0], Configuration))
+        config = _with_defaults(spelling.convert(documents[0], Configuration))
         _check(config)
         build_policy(config, registry, Cluster())
     except (InputError, msgspec.DecodeError) as error:
@@ -60,11 +60,29 @@ def build_policy(config: Configuration, registry: Registry, cluster: Cluster) ->
 
 
 def notes(config: Configuration) -> list[str]:
-    """What the file asks for and will not get."""
+    """What is valid in the file, but probably not what its author wants."""
     enabled = {ref.name for each in config.profiles for given in plugin_sets(each).values() for ref in given.enabled}
     configured = {entry.name for profile in config.profiles for entry in profile.plugin_config}
-    lacking = sorted((enabled | configured) & NOT_BUILT)
-    return [f"ignoring plugins that berth does not have: {', '.join(lacking)}"] if lacking else []
+    found = []
+    if lacking := sorted((enabled | configured) & NOT_BUILT):
+        found.append(f"ignoring plugins that berth does not have: {', '.join(lacking)}")
+    if _serves_default(config):
+        found.append("a profile is named default-scheduler, so `berth run` would compete with the cluster's own")
+    if hazard := lease_hazard(config, config.leader_election.resource_namespace):
+        found.append(f"`berth run` will refuse {hazard}")
+    return found
+
+
+def lease_hazard(config: Configuration, namespace: str) -> str:
+    election = config.leader_election
+    is_theirs = election.leader_elect and (namespace, election.resource_name) == ("kube-system", "kube-scheduler")
+    if is_theirs and not _serves_default(config):
+        return "leaderElection.resourceName: holding kube-scheduler's Lease would stop it; choose another name"
+    return ""
+
+
+def _serves_default(config: Configuration) -> bool:
+    return any(profile.scheduler_name == "default-scheduler" for profile in config.profiles)
 
 
 def spelled_out(config: Configuration, registry: Registry) -> dict[str, Any]:
@@ -96,22 +114,29 @@ def _check(config: Configuration) -> None:
         raise FieldError("extenders", "berth cannot call extenders yet, and will not bind pods without asking them")
     if config.pod_max_backoff_seconds < config.pod_initial_backoff_seconds:
         raise FieldError("podMaxBackoffSeconds", "must be at least podInitialBackoffSeconds")
-    if config.leader_election.leader_elect:
-        try:
-            _check_election(config.leader_election)
-        except FieldError as error:
-            raise error.under("leaderElection") from None
+    for index, profile in enumerate(config.profiles):
+        _check_name(profile.scheduler_name, f"profiles[{index}].schedulerName")
+    try:
+        _check_election(config.leader_election)
+    except FieldError as error:
+        raise error.under("leaderElection") from None
+
+
+def _check_name(name: str, path: str) -> None:
+    if name and not _OBJECT_NAME.fullmatch(name):
+        raise FieldError(path, f"{name!r} is not a valid name: use lower-case letters, digits, - and .")
 
 
 def _check_election(election: LeaderElection) -> None:
     if election.resource_lock not in ("", "leases"):
         raise FieldError("resourceLock", 'must be "leases"')
-    for path, name in (("resourceName", election.resource_name), ("resourceNamespace", election.resource_namespace)):
-        if name and not _OBJECT_NAME.fullmatch(name):
-            raise FieldError(path, f"{name!r} cannot name an object: use lower-case letters, digits, - and .")
+    _check_name(election.resource_name, "resourceName")
+    _check_name(election.resource_namespace, "resourceNamespace")
     lease = seconds(election.lease_duration, "leaseDuration")
     renew = seconds(election.renew_deadline, "renewDeadline")
     retry = seconds(election.retry_period, "retryPeriod")
+    if not election.leader_elect:
+        return
     if retry <= 0:
         raise FieldError("retryPeriod", "must be greater than zero")
     if renew <= retry:

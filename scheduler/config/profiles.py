@@ -6,10 +6,10 @@ from typing import Any
 from msgspec.structs import fields
 
 from scheduler.cache.cluster import Cluster
-from scheduler.config import strict
 from scheduler.config.schema import PluginRef, PluginSet, ProfileConfig
 from scheduler.framework.plugin import Plugin, PluginArgs
 from scheduler.framework.profile import POINTS, Profile, defines
+from scheduler.model import spelling
 from scheduler.model.errors import FieldError, did_you_mean
 
 Registry = Mapping[str, Callable[[], type[Plugin[Any]]]]
@@ -79,7 +79,7 @@ def plugin_args(config: ProfileConfig, name: str, registry: Registry) -> PluginA
     if given.get("kind", f"{name}Args") != f"{name}Args":
         raise FieldError("kind", f"must be {name}Args")
     args = {key: value for key, value in given.items() if key not in ("apiVersion", "kind")}
-    return strict.convert(args, registry[name]().Args)
+    return spelling.convert(args, registry[name]().Args)
 
 
 def _names_at(point: str, given: PluginSet, everywhere: list[PluginRef], registry: Registry) -> Iterator[str]:

@@ -16,9 +16,9 @@ _SECONDS_PER_UNIT = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m
 _DURATION_PART = re.compile(rf"([0-9]{{1,9}}(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS_PER_UNIT)})")
 
 
-def seconds(duration: str, path: str = "") -> float:
+def seconds(duration: str | float, path: str = "") -> float:
     """A Go duration, such as 15s or 1m30s."""
-    if not duration or _DURATION_PART.sub("", duration):
+    if not (duration and isinstance(duration, str)) or _DURATION_PART.sub("", duration):
         raise FieldError(path, f"{duration!r} is not a duration such as 15s or 1m30s")
     return sum(float(number) * _SECONDS_PER_UNIT[unit] for number, unit in _DURATION_PART.findall(duration))
 
@@ -67,9 +67,9 @@ class ProfileConfig(_Section, frozen=True):
 
 class LeaderElection(_Section, frozen=True):
     leader_elect: bool = True
-    lease_duration: str = "15s"
-    renew_deadline: str = "10s"
-    retry_period: str = "2s"
+    lease_duration: str | float = "15s"
+    renew_deadline: str | float = "10s"
+    retry_period: str | float = "2s"
     resource_lock: str = "leases"
     resource_name: str = ""  # the first profile's name
     resource_namespace: str = ""  # our own
@@ -78,7 +78,7 @@ class LeaderElection(_Section, frozen=True):
 class ClientConnection(_Section, frozen=True):
     kubeconfig: str = ""
     qps: float = 0.0  # no limit
-    burst: Annotated[int, Meta(ge=0)] = 0
+    burst: Annotated[int, Meta(ge=0)] = 100
     content_type: str | None = None
     accept_content_types: str | None = None
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from scheduler.cache.change import Change
 from scheduler.cache.cluster import Cluster
+from scheduler.framework.attempt import Attempt
 from scheduler.framework.plugin import Refusal, Wait
 from scheduler.framework.profile import Profile
 from scheduler.framework.step import PluginError, Step
@@ -44,6 +45,21 @@ class Placement:
             elif self.deadlines.setdefault(step, now + min(answer.seconds, _MAX_PERMIT_SECONDS)) <= now:
                 return step, Refusal(f"rejected due to timeout after waiting {answer.seconds:g}s at plugin {step.name}")
         return None
+
+    def objection(self) -> str:
+        """Why the node would be refused if the pod were judged again now, or "" if it still fits."""
+        cluster = self.profile.cluster
+        if cluster.nodes.get(self.node_name) is None:
+            return "it was deleted"
+        row = cluster.nodes.row_of[self.node_name]
+        with cluster.trial():
+            cluster.set_pod(self.pod.uid, None)
+            for plugins, rejections in Attempt(self.profile, self.pod).rejections():
+                for reason, nodes in rejections:
+                    if nodes[row]:
+                        self.profile.reserve_denials[type(plugins[0]).__name__] += 1
+                        return reason
+        return ""
 
     def unreserve(self) -> None:
         for step in self.profile.unreserve:

@@ -69,7 +69,8 @@ class Queue:
         self.incoming: Counter[tuple[Place, str]] = Counter()
         self._tickets = count(1)
         self._active = _Heap()
-        self._backing_off = {False: _Heap(), True: _Heap()}  # by `errored`
+        self._backing_off = _Heap()
+        self._woken = _Heap()  # those backing off that did not err, in the queue's own order
         self._parking = Parking()
 
     def add(self, entry: Entry) -> None:
@@ -92,26 +93,26 @@ class Queue:
         if place is Place.ACTIVE:
             self._active.push(entry.sort_key, entry)
         elif place is Place.BACKOFF:
-            self._backing_off[entry.errored].push(entry.backoff_until, entry)
+            self._backing_off.push(entry.backoff_until, entry)
+            if not entry.errored:
+                self._woken.push(entry.sort_key, entry)
         elif place is not Place.OUT:
             self._parking.add(entry.pod.uid, entry.blockers)
 
     def pop(self, now: float) -> Entry | None:
-        if self.sizes[Place.BACKOFF]:
-            for heap in self._backing_off.values():
-                while (entry := heap.first()) and entry.backoff_until <= now:
-                    self.move(entry, Place.ACTIVE, "BackoffComplete")
+        while (entry := self._backing_off.first()) and entry.backoff_until <= now:
+            self.move(entry, Place.ACTIVE, "BackoffComplete")
         # Back-off exists to let others go first. With nobody else ready, only a pod that met an error sits it out.
-        entry = self._active.first() or self._backing_off[False].first()
+        entry = self._active.first() or self._woken.first()
         if entry:
             self.move(entry, Place.OUT)
         return entry
 
     def next_due(self) -> float | None:
         """When `pop` will next have an entry, if nothing else happens."""
-        if self._active.first() or self._backing_off[False].first():
+        if self._active.first() or self._woken.first():
             return 0
-        entry = self._backing_off[True].first()
+        entry = self._backing_off.first()
         return entry.backoff_until if entry else None
 
     def helped_by(self, change: Change) -> list[Entry]:

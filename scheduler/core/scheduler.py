@@ -87,6 +87,13 @@ class Core:
             self._leave(pod.uid, "")
             self._pending(pod, now, "ForceActivate")
 
+    def start_over(self, now: float) -> None:
+        """Forgets every decision that the watch has not confirmed. List the pods again before deciding more."""
+        for uid in list(self.placements):
+            self._release(uid, now)
+        self._outbox.clear()
+        self.reconfigure(self.policy, now)
+
     def flush(self, now: float) -> None:
         """Retries every parked pod. This is a safety net for plugins with poor hints; ours need none."""
         for entry in [entry for entry in self.queue.entries.values() if entry.place in (Place.PARKED, Place.GATED)]:

@@ -6,8 +6,9 @@ import random
 import ssl
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from http.client import responses
+from typing import TypeVar
 from urllib.parse import quote
 
 import msgspec
@@ -17,24 +18,32 @@ from scheduler.kube.credentials import Credentials, Target
 from scheduler.model.errors import BerthError
 from scheduler.version import __version__
 
+T = TypeVar("T")
+
 _REFRESH_SECONDS = 60
 _RELOAD_SECONDS = 5  # after a 401, at most this often
+
+
+class _Details(msgspec.Struct, frozen=True):
+    name: str = ""
 
 
 class Status(msgspec.Struct):
     code: int = 0
     message: str = ""
+    details: _Details = _Details()
 
 
 class ApiError(BerthError):
-    """`status` is 0 if no answer came."""
+    """`status` is 0 if no answer came. `about` is the object that the API server named; a gateway's 404 names none."""
 
-    def __init__(self, status: int, message: str, retry_after: float = 0) -> None:
+    def __init__(self, status: int, message: str, retry_after: float = 0, about: str = "") -> None:
         advice = {401: "check the credentials", 403: "grant that permission, as the role in charts/berth does"}
         needs_advice = status == 401 or (status == 403 and " cannot " in message)
         super().__init__(f"{message}; {advice[status]}" if needs_advice else message)
         self.status = status
         self.retry_after = retry_after
+        self.about = about
 
     @property
     def unclear(self) -> bool:
@@ -71,18 +80,31 @@ class Client:
     async def __aexit__(self, *_: object) -> None:
         self._close_idle()
 
-    async def request(self, method: str, path: str, body: object = None) -> bytes:
-        """A query in `path` must already be URL-encoded. A PATCH is a strategic merge."""
+    async def request(
+        self, method: str, path: str, body: object = None, guard: Callable[[], None] | None = None
+    ) -> bytes:
+        """A query in `path` must already be URL-encoded. A PATCH is a strategic merge.
+
+        `guard` runs at the last moment before the request leaves, and stops it by raising.
+        """
         try:
-            return await self._finish(await self._start(method, path, body))
+            return await self._finish(await self._start(method, path, body, guard))
         except OSError as error:
             raise self._unreachable(error) from error
+
+    async def decoded(self, shape: type[T], method: str, path: str, body: object = None) -> T:
+        try:
+            return msgspec.json.decode(await self.request(method, path, body), type=shape)
+        except msgspec.DecodeError:
+            raise ApiError(
+                0, f"{self.credentials.address} does not answer as an API server; check the address"
+            ) from None
 
     @asynccontextmanager
     async def stream(self, path: str) -> AsyncIterator[Callable[[], Awaitable[bytes]]]:
         """Gives a function that returns the reply's next bytes, and b"" at its end."""
         try:
-            connection = await self._start("GET", path, None)
+            connection = await self._start("GET", path, None, None)
             try:
                 yield connection.read_some
             finally:
@@ -90,15 +112,20 @@ class Client:
         except OSError as error:
             raise self._unreachable(error) from error
 
-    async def _start(self, method: str, path: str, body: object, *, may_reload: bool = True) -> Connection:
+    async def _start(
+        self, method: str, path: str, body: object, guard: Callable[[], None] | None, *, may_reload: bool = True
+    ) -> Connection:
         """A connection on which a successful reply has begun."""
         if time.monotonic() - self._refreshed_at > _REFRESH_SECONDS:
             self._refreshed_at = time.monotonic()  # other requests go on with the old token meanwhile
-            await asyncio.to_thread(self.credentials.refresh)
+            with suppress(Exception):  # the old token may still work, and a 401 reports the cause if it does not
+                await asyncio.to_thread(self.credentials.refresh)
         credentials = self.credentials
         request = _encode(credentials, method, path, body)
         connection = self._take_idle() or await Connection.open(credentials)
         try:
+            if guard:
+                guard()
             await connection.send(request)
         except BaseException:
             connection.close()
@@ -106,12 +133,13 @@ class Client:
         status, retry_after = connection.status, connection.retry_after
         if status < 300:
             return connection
-        message = _message_in(await self._finish(connection))
+        refusal = _status_in(await self._finish(connection))
+        message = refusal.message
         if status == 401 and may_reload and await self._reload(credentials):
-            return await self._start(method, path, body, may_reload=False)
+            return await self._start(method, path, body, guard, may_reload=False)
         if status == 401 or not message:
             message = f"the API server at {credentials.address} answered {status} {responses.get(status, '')}"
-        raise ApiError(status, message, min(int(retry_after), 60) if retry_after.isdigit() else 0)
+        raise ApiError(status, message, min(int(retry_after), 60) if retry_after.isdigit() else 0, refusal.details.name)
 
     async def _finish(self, connection: Connection) -> bytes:
         try:
@@ -170,8 +198,8 @@ def _encode(credentials: Credentials, method: str, path: str, body: object) -> b
     ).encode() + content
 
 
-def _message_in(body: bytes) -> str:
+def _status_in(body: bytes) -> Status:
     try:
-        return msgspec.json.decode(body, type=Status).message
+        return msgspec.json.decode(body, type=Status)
     except msgspec.DecodeError:  # a proxy's page
-        return ""
+        return Status()

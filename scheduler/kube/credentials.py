@@ -30,8 +30,8 @@ class Target:
 class Credentials:
     def __init__(self, target: Target) -> None:
         self._loaded: Any = Configuration()
-        home = Path("~/.kube/config").expanduser()
-        files = target.kubeconfig or os.environ.get("KUBECONFIG") or (str(home) if home.exists() else "")
+        home = _expanded("~/.kube/config")
+        files = target.kubeconfig or os.environ.get("KUBECONFIG") or (str(home) if os.access(home, os.R_OK) else "")
         try:
             namespace = self._load_file(files, target.context) if files else self._load_in_cluster()
             self.tls = self._tls_context()
@@ -47,7 +47,8 @@ class Credentials:
                 ) from None
             raise BerthError(f"cannot use the pod's service account: {cause}; mount its token") from None
         self.namespace: str = target.namespace or namespace or "default"
-        self.pod_namespace = _OWN_NAMESPACE.read_text().strip() if _OWN_NAMESPACE.exists() else ""
+        in_pod = _OWN_NAMESPACE.read_text().strip() if _OWN_NAMESPACE.exists() else ""
+        self.home_namespace: str = in_pod or namespace or "default"  # whatever -n says
         self.address = str(self.server.with_user(None))
         self.path_prefix = self.server.raw_path.rstrip("/")  # Rancher serves each cluster under a path
         self.server_name: str | None = self._loaded.tls_server_name
@@ -71,7 +72,7 @@ class Credentials:
         }
 
     def _load_file(self, files: str, context: str | None) -> str:
-        if not any(Path(file).expanduser().is_file() for file in files.split(os.pathsep)):
+        if not any(_expanded(file).is_file() for file in files.split(os.pathsep)):
             raise OSError("there is no such file")
         merged = config.kube_config.KubeConfigMerger(files).config
         if merged is None:
@@ -112,3 +113,7 @@ def _web_address(text: str) -> URL:
     if url.scheme not in ("http", "https") or not url.host:
         raise ValueError(f"a server or proxy address must be http:// or https:// and a host, not {url.scheme}://")
     return url
+
+
+def _expanded(path: str) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises for a container's nameless user)

@@ -18,6 +18,7 @@ from scheduler.model.objects import ApiObject
 
 log = structlog.get_logger()
 
+_BRIEF_OUTAGE_SECONDS = 0.5
 _PAGE_SIZE = 1000  # 10 MB of large pods, which holds up the loop for tens of milliseconds
 
 
@@ -51,51 +52,63 @@ async def list_pages(client: Client, kind: Kind) -> AsyncIterator[tuple[list[Raw
     """Each page's objects, with the version at which the whole list was taken."""
     query = {"limit": str(_PAGE_SIZE), "fieldSelector": kind.field_selector}
     while True:
-        try:
-            page = json.decode(await client.request("GET", f"{kind.path}?{urlencode(query)}"), type=_Page)
-        except DecodeError:
-            raise ApiError(
-                0, f"{client.credentials.address} does not answer as an API server does; check its address"
-            ) from None
+        page = await client.decoded(_Page, "GET", f"{kind.path}?{urlencode(query)}")
         yield page.items or [], page.metadata.resource_version
         if not page.metadata.next_page:
             return
         query["continue"] = page.metadata.next_page
 
 
+async def check_access(client: Client, kind: Kind) -> None:
+    """Raises unless we may both list and watch the kind."""
+    version = (await client.decoded(_Page, "GET", f"{kind.path}?limit=1")).metadata.resource_version
+    async with client.stream(f"{kind.path}?watch=true&resourceVersion={version}"):
+        pass
+
+
 class Informer:
-    def __init__(self, client: Client, kind: Kind, listener: Listener) -> None:
+    def __init__(self, client: Client, kind: Kind, listener: Listener, *, may_give_up: bool) -> None:
+        """With `may_give_up`, a failure before it has ever worked is raised, since the set-up must be wrong."""
         self.kind = kind
         self.current = False  # listed, and watching
+        self.failing_since: float | None = None
         self._client = client
         self._listener = listener
         self._known: dict[str, ApiObject] = {}
         self._version = ""
-        self._ever_current = False
+        self._may_give_up = may_give_up
 
     async def run(self) -> None:
-        """Starts with a fresh list. It gives up only if it has never worked, which means that the set-up is wrong."""
+        """Starts with a fresh list."""
         self._version = ""
         delays = retry_delays()
         while True:
             try:
-                if not self._version:
+                resumed = bool(self._version)
+                if not resumed:
                     await self._list()
                 started, version = time.monotonic(), self._version
-                await self._watch()
+                await self._watch(resumed=resumed)
                 if version != self._version or time.monotonic() - started > 1:
                     delays = retry_delays()
                 else:
                     await asyncio.sleep(next(delays))
             except ApiError as error:
+                if self.current and time.monotonic() - started > 1:
+                    delays = retry_delays()
                 self.current = False
+                self.failing_since = self.failing_since or time.monotonic()
                 expired = error.status == 410 or "Too large resource version" in str(error)
-                if not (self._ever_current or expired or (error.status and error.passing)):
+                if self._may_give_up and not (expired or (error.status and error.passing)):
                     raise
                 if expired:
                     self._version = ""
                 log.warning("watch_interrupted", kind=self.kind.name, error=str(error))
                 await asyncio.sleep(max(next(delays), error.retry_after))
+
+    def forget_all(self) -> None:
+        for subject in list(self._known.values()):
+            self._deliver(subject, exists=False)
 
     async def _list(self) -> None:
         vanished = dict(self._known)
@@ -108,7 +121,7 @@ class Informer:
             self._deliver(subject, exists=False)
         self._version = version
 
-    async def _watch(self) -> None:
+    async def _watch(self, *, resumed: bool) -> None:
         query = {
             "watch": "true",
             "resourceVersion": self._version,
@@ -117,7 +130,11 @@ class Informer:
             "fieldSelector": self.kind.field_selector,
         }
         async with self._client.stream(f"{self.kind.path}?{urlencode(query)}") as read:
-            self.current = self._ever_current = True
+            # Nothing marks the end of a resumed watch's backlog, so after a real outage only a list can catch up.
+            if resumed and self.failing_since and time.monotonic() - self.failing_since > _BRIEF_OUTAGE_SECONDS:
+                self._version = ""
+                return
+            self.current, self.failing_since, self._may_give_up = True, None, False
             self._listener.wake()
             partial = b""
             while chunk := await read():

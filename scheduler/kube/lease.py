@@ -7,12 +7,12 @@ duration; the leader stops writing at the renew deadline, which is shorter and c
 import asyncio
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
 import structlog
-from msgspec import json
 
 from scheduler.kube.client import ApiError, Client
 
@@ -63,13 +63,13 @@ class Elector:
             if error.status != 409:
                 raise
 
-    async def acquire(self) -> bool:
-        """Waits for the Lease. Returns whether another leader may have written since `check`."""
+    async def acquire(self, fit: Callable[[], bool]) -> bool:
+        """Waits until `fit` and holding the Lease. Returns whether another leader may have written since `check`."""
         while True:
             try:
                 async with asyncio.timeout(self.settings.renew_deadline_seconds):
                     self._vacant_throughout &= not await self._read()
-                    if self._holder in ("", self._identity) or time.monotonic() >= self._expiry:
+                    if fit() and (self._holder in ("", self._identity) or time.monotonic() >= self._expiry):
                         await self._renew()
                         others_wrote, self._vacant_throughout = not self._vacant_throughout, False
                         return others_wrote
@@ -78,9 +78,9 @@ class Elector:
             until_expiry = self._expiry - time.monotonic()
             await asyncio.sleep(min(self.settings.retry_seconds, until_expiry if until_expiry > 0 else math.inf))
 
-    async def hold(self) -> None:
-        """Renews the Lease, and returns once it is lost."""
-        while self.leading():
+    async def hold(self, fit: Callable[[], bool]) -> None:
+        """Renews the Lease while `fit`, and returns once we may no longer write."""
+        while self.leading() and fit():
             deadline = self._valid_until
             try:
                 async with asyncio.timeout(deadline - time.monotonic()):
@@ -118,7 +118,7 @@ class Elector:
     async def _read(self) -> bool:
         """Returns whether the Lease has changed."""
         try:
-            lease = json.decode(await self._client.request("GET", f"{self._collection}/{self.settings.name}"))
+            lease = await self._client.decoded(dict, "GET", f"{self._collection}/{self.settings.name}")
         except ApiError as error:
             if error.status != 404:
                 raise
@@ -155,10 +155,8 @@ class Elector:
 
     async def _send(self, lease: dict[str, Any], query: str = "") -> Any:
         if "resourceVersion" in lease["metadata"]:
-            return json.decode(
-                await self._client.request("PUT", f"{self._collection}/{self.settings.name}{query}", lease)
-            )
-        return json.decode(await self._client.request("POST", self._collection + query, lease))
+            return await self._client.decoded(dict, "PUT", f"{self._collection}/{self.settings.name}{query}", lease)
+        return await self._client.decoded(dict, "POST", self._collection + query, lease)
 
     def _note(self, error: Exception) -> None:
         if not (isinstance(error, ApiError) and error.status == 409):  # losing a race is normal

@@ -20,9 +20,9 @@ class Writer:
         self.limit(0, 0)
 
     def limit(self, per_second: float, burst: int) -> None:
-        """No limit unless `per_second` is positive. The default burst is kube-scheduler's."""
+        """No limit unless `per_second` is positive."""
         self._interval = 1 / per_second if per_second > 0 else 0
-        self._allowance = self._interval * ((burst or 100) - 1)
+        self._allowance = self._interval * max(burst - 1, 0)
         self._next_slot = 0.0
 
     async def request(self, method: str, path: str, body: object = None) -> bytes:
@@ -31,11 +31,13 @@ class Writer:
         self._next_slot = slot + self._interval
         if (wait := max(slot, self._paused_until) - now) > 0:
             await asyncio.sleep(wait)
-        if not self._permitted():
-            raise NotLeaderError
         try:
-            return await self._client.request(method, path, body)
+            return await self._client.request(method, path, body, self._guard)
         except ApiError as error:
             if error.status == 429:
                 self._paused_until = time.monotonic() + error.retry_after
             raise
+
+    def _guard(self) -> None:
+        if not self._permitted():
+            raise NotLeaderError

@@ -6,7 +6,6 @@ watch, not the reply, is what finally shows the pod as bound.
 
 import asyncio
 import time
-from collections.abc import Callable
 
 import structlog
 
@@ -16,6 +15,7 @@ from scheduler.framework.plugin import SKIP
 from scheduler.framework.step import PluginError, Step
 from scheduler.kube.client import ApiError, retry_delays
 from scheduler.kube.writer import NotLeaderError, Writer
+from scheduler.live.feed import Feed
 from scheduler.live.metrics import Metrics
 from scheduler.live.reporter import Reporter
 from scheduler.model import wire
@@ -28,21 +28,24 @@ _CONNECTIONS = 32
 # It resumes at half: deciding in batches keeps the arrays in the processor's cache.
 _MOST_READY = 256
 _TRIES_BEFORE_WARNING = 3
+_TRUSTED_SECONDS = 1  # an older decision is checked again before it is sent, as is every retry
+
+
+class _NoLongerFitsError(Exception):
+    pass
 
 
 class Binder:
-    def __init__(
-        self, core: Core, writer: Writer, reporter: Reporter, metrics: Metrics, wake: Callable[[], None]
-    ) -> None:
+    def __init__(self, core: Core, feed: Feed, writer: Writer, reporter: Reporter, metrics: Metrics) -> None:
         self.full = False
         self._core = core
         self._writer = writer
         self._reporter = reporter
         self._metrics = metrics
-        self._wake = wake
+        self._feed = feed
         self._connections = asyncio.Semaphore(_CONNECTIONS)
         self._ready = 0  # being sent, or waiting for a connection; one that waits to be retried holds up nobody
-        self._tasks: dict[asyncio.Task[None], Bind] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
 
     @property
     def congested(self) -> bool:
@@ -51,20 +54,19 @@ class Binder:
     def submit(self, bind: Bind, started: float) -> None:
         self._count_ready(+1)
         task = asyncio.create_task(self._carry_out(bind, started))
-        self._tasks[task] = bind
-        task.add_done_callback(self._tasks.pop)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.remove)
 
     async def finished(self) -> None:
         if self._tasks:
             await asyncio.wait(self._tasks)
 
-    async def abandon(self) -> None:
-        """Gives up every binding under way. The next leader, even if it is us, lists the pods before it places any."""
+    async def abandon(self) -> bool:
+        """Gives up every binding under way, and returns whether there was one: it may yet be applied."""
         await asyncio.sleep(0)  # a task that is cancelled before it starts would stay counted as ready
-        for task, bind in self._tasks.items():
-            task.cancel()
-            self._core.bind_failed(bind.pod.uid, NotLeaderError(), time.monotonic())
+        abandoned = [task for task in self._tasks if task.cancel()]
         await self.finished()
+        return bool(abandoned)
 
     def _count_ready(self, step: int) -> None:
         self._ready += step
@@ -72,18 +74,18 @@ class Binder:
             self.full = True
         elif step < 0 and self._ready in (_MOST_READY // 2, _CONNECTIONS):
             self.full = False
-            self._wake()
+            self._feed.wake()
 
     async def _carry_out(self, bind: Bind, started: float) -> None:
         self._count_ready(-1)
         try:
             for step in bind.profile.pre_bind:
                 await self._run(step, bind)
-            if not await self._bind(bind):
+            if not await self._bind(bind, started):
                 return
         except Exception as error:
             self._core.bind_failed(bind.pod.uid, error, time.monotonic())
-            self._wake()
+            self._feed.wake()
             return
         self._metrics.bound(bind, started, time.monotonic())
         self._reporter.scheduled(bind)
@@ -94,35 +96,38 @@ class Binder:
             except PluginError as error:
                 log.warning("post_bind_failed", pod=bind.pod.key, error=str(error))
 
-    async def _bind(self, bind: Bind) -> bool:
+    async def _bind(self, bind: Bind, decided_at: float) -> bool:
         """Whether the pod is now on our node. If it is gone or elsewhere, the watch settles it. Raises if unbound."""
         may_have_applied = False
         for tries, delay in enumerate(retry_delays(), 1):
             try:
-                return await self._send(bind) or (may_have_applied and self._seen_on_node(bind))
-            except PluginError as failure:
-                error = failure.__cause__
-                if not isinstance(error, ApiError):
+                sent = await self._send(bind, check=tries > 1, decided_at=decided_at)
+                return sent or (may_have_applied and self._seen_on_node(bind))
+            except (PluginError, _NoLongerFitsError) as failure:
+                error = failure.__cause__ if isinstance(failure.__cause__, ApiError) else None
+                if error and error.passing:
+                    may_have_applied |= error.unclear
+                elif not (may_have_applied or (error and error.status in (404, 409))):
                     raise
-                may_have_applied |= error.unclear
-                if not error.passing:
-                    if not (may_have_applied or error.status in (404, 409)):
-                        raise
-                    if (outcome := await self._look(bind, failure)) is not None:
-                        return outcome
-                log.warning("binding_retried", pod=bind.pod.key, node=bind.node_name, error=str(error))
+                elif (outcome := await self._look(bind, failure)) is not None:
+                    return outcome
+                log.warning("binding_retried", pod=bind.pod.key, node=bind.node_name, error=str(failure))
                 if tries >= _TRIES_BEFORE_WARNING and bind.pod.uid in self._core.placements:
                     self._reporter.warn(bind.pod, f"{failure}; still trying")
-                await asyncio.sleep(max(delay, error.retry_after))
+                await asyncio.sleep(max(delay, error.retry_after if error else 0))
+            await self._feed.synced()
         raise AssertionError("the delays never end")
 
-    async def _send(self, bind: Bind) -> bool:
+    async def _send(self, bind: Bind, *, check: bool, decided_at: float) -> bool:
         """False if the pod was bound or deleted while it waited."""
         self._count_ready(+1)
         try:
             async with self._connections:
-                if bind.pod.uid not in self._core.placements:
+                placement = self._core.placements.get(bind.pod.uid)
+                if placement is None:
                     return False
+                if (check or time.monotonic() - decided_at > _TRUSTED_SECONDS) and (why := placement.objection()):
+                    raise _NoLongerFitsError(f"node {bind.node_name} no longer fits: {why}")
                 for step in bind.profile.bind:
                     if await self._run(step, bind) is not SKIP:
                         return True
@@ -134,12 +139,12 @@ class Binder:
         pod = self._core.cluster.pods.get(bind.pod.uid)
         return pod is not None and pod.node_name == bind.node_name
 
-    async def _look(self, bind: Bind, failure: PluginError) -> bool | None:
+    async def _look(self, bind: Bind, failure: Exception) -> bool | None:
         """`_bind`'s answer, read from the server; None if the server does not say."""
         try:
             pod: wire.Pod = POD.decoder.decode(await self._writer.request("GET", bind.pod.path))
         except ApiError as error:
-            return False if error.status == 404 else None
+            return False if (error.status, error.about) == (404, bind.pod.name) else None
         if pod.metadata.uid == bind.pod.uid and not pod.spec.node_name:
             raise failure
         return (pod.metadata.uid, pod.spec.node_name) == (bind.pod.uid, bind.node_name)

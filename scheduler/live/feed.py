@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from scheduler.core.scheduler import Core
 from scheduler.kube.client import Client
@@ -35,10 +35,21 @@ class Feed:
     def watches(self, kind: Kind) -> bool:
         return kind in self._running
 
-    def watch(self, kinds: Iterable[Kind]) -> None:
+    def failing_for(self, seconds: float) -> bool:
+        since = [informer.failing_since for informer, _ in self._running.values() if informer.failing_since]
+        return bool(since) and time.monotonic() - min(since) > seconds
+
+    def watch(self, kinds: list[Kind]) -> None:
+        """These kinds and no others."""
+        at_start = not self._running
         for kind in kinds:
             if kind not in self._running:
-                self._start(Informer(self._client, kind, self))
+                self._start(Informer(self._client, kind, self, may_give_up=at_start))
+        for kind in self._running.keys() - set(kinds):
+            informer, task = self._running.pop(kind)
+            task.cancel()
+            informer.forget_all()
+        self.wake()
 
     def list_again(self) -> None:
         for informer, task in list(self._running.values()):

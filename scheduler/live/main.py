@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import uvloop
 
-from scheduler.config.load import default_configuration, parse_configuration
+from scheduler.config.load import default_configuration, lease_hazard, parse_configuration
 from scheduler.config.profiles import Registry
 from scheduler.config.schema import Configuration, seconds
 from scheduler.kube.client import Client
@@ -46,14 +46,10 @@ def run(options: Options, registry: Registry) -> None:
 
 
 async def _run(options: Options, registry: Registry) -> None:
-    stop = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-
     config = options.config or default_configuration()
     target = replace(options.target, kubeconfig=options.target.kubeconfig or config.client_connection.kubeconfig)
     async with Client(target) as client, asyncio.TaskGroup() as tasks:
-        own_namespace = target.namespace or client.credentials.pod_namespace or client.credentials.namespace
+        own_namespace = target.namespace or client.credentials.home_namespace
         if options.config_map:
             from scheduler.live import config_map, reload  # kopf takes half a second to import
 
@@ -62,8 +58,11 @@ async def _run(options: Options, registry: Registry) -> None:
             if source.data is not None or options.config is None:
                 config = parse_configuration(source.content(), str(source), registry)
 
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
         service = Service(client, config, registry, _lease(config, own_namespace), tasks)
-        async with serving(options.host, options.port, service.metrics.registry, lambda: service.synced):
+        async with serving(options.host, options.port, service.metrics.registry, lambda: service.ready):
             running = tasks.create_task(service.run())
             if options.config_map:
                 tasks.create_task(reload.follow(service, source, target, registry))
@@ -75,12 +74,7 @@ async def _run(options: Options, registry: Registry) -> None:
 def _lease(config: Configuration, own_namespace: str) -> LeaseSettings:
     election = config.leader_election
     namespace = election.resource_namespace or own_namespace
-    if not election.leader_elect:
-        return LeaseSettings(namespace, election.resource_name, 0, 0, 0)
-    serves_default = any(profile.scheduler_name == "default-scheduler" for profile in config.profiles)
-    if (namespace, election.resource_name) == ("kube-system", "kube-scheduler") and not serves_default:
-        raise InputError(
-            "leaderElection.resourceName: holding kube-scheduler's Lease would stop it; choose another name"
-        )
+    if hazard := lease_hazard(config, namespace):
+        raise InputError(hazard)
     durations = map(seconds, (election.lease_duration, election.renew_deadline, election.retry_period))
     return LeaseSettings(namespace, election.resource_name, *durations)

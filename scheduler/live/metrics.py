@@ -156,7 +156,7 @@ class _State(Collector):
                 self._calls[step.name, step.point] += step.calls
                 self._failures[step.name, step.point] += step.failures
                 step.calls = step.failures = 0
-            for step in profile.reserve:
+            for step in profile.filter + profile.reserve:
                 self._denials[step.name,] += profile.reserve_denials.pop(step.name, 0)
 
     def collect(self) -> Iterator[Metric]:
@@ -166,7 +166,7 @@ class _State(Collector):
         sizes = {("nodes",): core.cluster.nodes.count, ("pods",): len(core.cluster.pods)}
         yield _family("plugin_method_calls_total", "Attempts that reached it.", ["plugin", "method"], self._calls)
         yield _family("plugin_method_failures_total", "Errors that it raised.", ["plugin", "method"], self._failures)
-        yield _family("reserve_denied_total", "Chosen nodes refused at Reserve.", ["plugin"], self._denials)
+        yield _family("reserve_denied_total", "Chosen nodes refused after all.", ["plugin"], self._denials)
         yield _family("queue_incoming_pods_total", "Pods added to a queue, by cause.", ["queue", "event"], incoming)
         yield _family(
             "cache_size", "Objects in the cache.", ["type"], sizes | {("assumed_pods",): len(core.placements)}

@@ -19,7 +19,7 @@ from scheduler.core.actions import UNSCHEDULABLE, Action, Bind
 from scheduler.core.scheduler import Core, Policy
 from scheduler.kube.client import Client
 from scheduler.kube.events import EventRecorder
-from scheduler.kube.informer import list_pages
+from scheduler.kube.informer import check_access
 from scheduler.kube.lease import Elector, LeaseSettings
 from scheduler.kube.writer import Writer
 from scheduler.live.binder import Binder
@@ -49,7 +49,8 @@ class Service:
     ) -> None:
         identity = f"{socket.gethostname()}_{uuid.uuid4()}"
         self.config = config
-        self.synced = False
+        self._synced = False
+        self._lease_seconds = lease.duration_seconds
         self._client = client
         self._registry = registry
         self._tasks = tasks
@@ -66,15 +67,15 @@ class Service:
         self.events = EventRecorder(self._writer, identity)
         self.metrics = Metrics(self._core, self.events, lease.name, self._leading)
         self._reporter = Reporter(self._core, self._writer, self.events)
-        self._binder = Binder(self._core, self._writer, self._reporter, self.metrics, self._wakeup.set)
         self._feed = Feed(client, self._core, tasks, self._wakeup.set, self._pod_settled)
+        self._binder = Binder(self._core, self._feed, self._writer, self._reporter, self.metrics)
 
     async def run(self) -> None:
         if self._elector:
             await self._elector.check()
         self._adopt(self.config, self._core.policy)
         await self._feed.synced()
-        self.synced = True
+        self._synced = True
         core = self._core
         log.info("caches_synced", nodes=core.cluster.nodes.count, pending=len(core.queue.entries))
         for work in (self._decide_forever, self._flush_forever, self._reporter.run, self.events.run):
@@ -83,28 +84,41 @@ class Service:
             self._take_office()
             return
         while not self._stopping:
-            if await self._elector.acquire():
-                self._feed.list_again()  # our watches may not yet show the last leader's final bindings
-            self._take_office()
-            await self._elector.hold()
-            log.warning("stopped_leading", lease=self._elector.settings.name)
-            self._in_office = False
-            self.events.set_open(False)
-            await self._binder.abandon()
-            self._reporter.forget_all()
-            core.reconfigure(core.policy, time.monotonic())
+            await self._serve_a_term(self._elector)
+
+    @property
+    def ready(self) -> bool:
+        return self._synced and not self._blind()
+
+    def _blind(self) -> bool:
+        """Whether a watch has failed for so long that another replica should have the chance to do better."""
+        return self._feed.failing_for(self._lease_seconds)
+
+    async def _serve_a_term(self, elector: Elector) -> None:
+        if await elector.acquire(fit=lambda: self._feed.current):
+            self._feed.list_again()  # our watches may not yet show the last leader's final bindings
+        self._take_office()
+        await elector.hold(fit=lambda: not self._blind())
+        log.warning("stopped_leading", lease=elector.settings.name)
+        self._in_office = False
+        self.events.set_open(False)
+        await self._binder.abandon()
+        self._reporter.forget_all()
+        self._core.start_over(time.monotonic())
 
     async def stop(self, running: asyncio.Task[None]) -> None:
         """Finishes the bindings in flight while `running` still renews the Lease, and then hands over."""
         self._stopping = True
         log.info("stopping")
         await _within(_FINISH_BINDINGS_SECONDS, self._binder.finished())
-        await self._binder.abandon()
+        unsettled = await self._binder.abandon()
         self._reporter.forget_all()
         self._handed_over = self._leading()  # only Events are left, which cannot conflict with the next leader
         running.cancel()
         await asyncio.wait([running])
-        if self._elector:
+        if unsettled:  # one may still be on its way, so the next leader must wait out the Lease
+            log.warning("bindings_unsettled")
+        elif self._elector:
             await self._elector.release()
         if self._handed_over:
             self.events.set_open(True)
@@ -115,7 +129,7 @@ class Service:
         policy = build_policy(config, self._registry, self._core.cluster)
         for kind in policy.watches:
             if not self._feed.watches(kind):
-                await anext(list_pages(self._client, kind))
+                await check_access(self._client, kind)
         self._core.reconfigure(policy, time.monotonic())
         self._adopt(config, policy)
 

@@ -29,8 +29,8 @@ class FieldError(InputError):
         return cls(path.strip(".`"), problem[:1].lower() + problem[1:])
 
 
-def did_you_mean(word: str, choices: Iterable[str]) -> str:
+def did_you_mean(word: str, choices: Iterable[str], likeness: float = 0.6) -> str:
     """A suffix for an error message that names the nearest valid spelling, or "" if none is near."""
     by_folded = {choice.casefold(): choice for choice in choices}
-    nearest = get_close_matches(word.casefold(), by_folded, n=1)
+    nearest = get_close_matches(word.casefold(), by_folded, n=1, cutoff=likeness)
     return f'; did you mean "{by_folded[nearest[0]]}"?' if nearest else ""

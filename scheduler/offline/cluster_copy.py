@@ -53,7 +53,7 @@ async def _list(client: Client, kind: Kind, snapshot: Snapshot) -> None:
 
 async def _deployed(client: Client, snapshot: Snapshot) -> list[Deployed]:
     """Our own service account may list Leases only in its namespace."""
-    for scope in ("", f"/namespaces/{client.credentials.pod_namespace or client.credentials.namespace}"):
+    for scope in ("", f"/namespaces/{client.credentials.home_namespace}"):
         try:
             body = await client.request(
                 "GET", f"/apis/coordination.k8s.io/v1{scope}/leases?labelSelector={LEASE_LABEL}"

@@ -1,4 +1,4 @@
-"""What the API server would fill in, for objects that have never been through one."""
+"""What the API server would fill in or refuse, for objects that have never been through one."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,6 +7,7 @@ from scheduler.model.errors import FieldError, did_you_mean
 
 Manifest = dict[str, Any]
 
+_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 
 
@@ -16,6 +17,7 @@ def fill_in(kind: str, manifest: Manifest, priorities: Mapping[str, int]) -> Non
     if kind == "Namespace":
         metadata.setdefault("labels", {})["kubernetes.io/metadata.name"] = metadata.get("name", "")
     elif kind == "Node":
+        _check_words(manifest.get("spec", {}), "taints", "effect", _EFFECTS)
         status = manifest.setdefault("status", {})
         status.setdefault("allocatable", status.get("capacity", {}))
     elif kind == "Pod":
@@ -23,9 +25,15 @@ def fill_in(kind: str, manifest: Manifest, priorities: Mapping[str, int]) -> Non
 
 
 def _fill_in_pod(spec: Manifest, labels: Mapping[str, str], priorities: Mapping[str, int]) -> None:
+    _check_words(spec, "tolerations", "effect", ("", *_EFFECTS))
+    _check_words(spec, "tolerations", "operator", ("", "Equal", "Exists", "Gt", "Lt"))
     containers = [*spec.get("initContainers", ()), *spec.get("containers", ())]
     for container in containers:
         resources = container.setdefault("resources", {})
+        if "limit" in resources:
+            raise FieldError(
+                f"resources.limit of container {container.get('name')}", 'unknown key; did you mean "limits"?'
+            )
         resources["requests"] = resources.get("limits", {}) | resources.get("requests", {})
         for port in container.get("ports", ()) if spec.get("hostNetwork") else ():
             port["hostPort"] = port.get("hostPort") or port.get("containerPort", 0)
@@ -55,3 +63,10 @@ def _merge_label_keys(term: Manifest, labels: Mapping[str, str]) -> None:
             for key in term.get(field, ())
             if key in labels
         )
+
+
+def _check_words(spec: Manifest, items: str, field: str, words: tuple[str, ...]) -> None:
+    for index, item in enumerate(spec.get(items, ())):
+        if (word := item.get(field, "")) not in words:
+            problem = f"{word!r} is not one of {', '.join(filter(None, words))}{did_you_mean(word, words)}"
+            raise FieldError(f"spec.{items}[{index}].{field}", problem)

@@ -32,10 +32,13 @@ def choose_judge(
     if nearest is None:
         causes.append("no berth scheduler has led in this cluster; check that its pods run")
     elif name not in _scheduler_names(nearest):
-        served = ", ".join(sorted({served for each in deployed for served in _scheduler_names(each)}))
+        running = [each for each in deployed if each.has_leader] or deployed
+        served = ", ".join(sorted({served for each in running for served in _scheduler_names(each)}))
         causes.append(f"its schedulerName is {name}, which no berth profile serves; berth serves {served}")
     elif not nearest.has_leader:
         causes.append(f"berth has no live leader: nobody holds the Lease {nearest.lease}; check that its pods run")
+    if len(rivals := [each.lease for each in deployed if each.has_leader and name in _scheduler_names(each)]) > 1:
+        causes.append(f"the holders of the Leases {' and '.join(rivals)} all serve {name} at once; stop all but one")
 
     if given:
         config, source = given, "the configuration from --config"

@@ -1,6 +1,7 @@
 """Judges one pod alone, and keeps everything that went into the verdict."""
 
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 
 import numpy as np
 from msgspec import Struct
@@ -10,7 +11,6 @@ from scheduler.framework.attempt import Attempt
 from scheduler.framework.profile import Profile
 from scheduler.framework.step import PluginError
 from scheduler.framework.unsupported import why_unsupported
-from scheduler.model.errors import InputError, did_you_mean
 from scheduler.model.objects import Pod
 from scheduler.offline.manifests import Snapshot
 
@@ -42,17 +42,21 @@ class Explanation:
     causes: list[str] = field(default_factory=list)  # plain ones, that come before any node is looked at
 
 
-def find_pods(snapshot: Snapshot, names: list[str], namespace: str) -> list[Pod]:
+def find_pods(snapshot: Snapshot, names: list[str], namespace: str) -> tuple[list[Pod], list[str]]:
+    """The pods that exist, and a complaint for each that does not."""
     pods = {pod.key: pod for pod in snapshot.pods}
-    keys = [name if "/" in name else f"{namespace}/{name}" for name in names]
-    for index, key in enumerate(keys):
-        if key not in pods and key.startswith(("pod/", "pods/")):  # as `kubectl get -o name` prints it
-            key = keys[index] = f"{namespace}/{key.partition('/')[2]}"
-        if key not in pods:
-            namesakes = [other for other, pod in pods.items() if pod.name == key.partition("/")[2]]
-            hint = f'; did you mean "{namesakes[0]}"?' if namesakes else did_you_mean(key, list(pods)[:2000])
-            raise InputError(f"there is no pod {key}{hint or '; name it as NAMESPACE/NAME'}")
-    return [pods[key] for key in keys]
+    found, missing = [], []
+    for name in names:
+        key = name if "/" in name else f"{namespace}/{name}"
+        if key not in pods and key.startswith("pod/"):  # as `kubectl get -o name` prints it
+            key = f"{namespace}/{key.removeprefix('pod/')}"
+        if key in pods:
+            found.append(pods[key])
+            continue
+        keys_by_name = {pod.name: other for other, pod in pods.items()}
+        nearest = get_close_matches(key.partition("/")[2], keys_by_name, n=1, cutoff=0.8)
+        missing.append(f"there is no pod {key}" + (f'; did you mean "{keys_by_name[nearest[0]]}"?' if nearest else ""))
+    return found, missing
 
 
 def explain(pod: Pod, profile: Profile) -> Explanation:

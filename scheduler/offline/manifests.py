@@ -16,6 +16,7 @@ from scheduler.model.documents import split_documents, without_nulls
 from scheduler.model.errors import FieldError, InputError, did_you_mean
 from scheduler.model.kinds import KINDS, Kind
 from scheduler.model.objects import ApiObject, Namespace, Pod, PodSpec
+from scheduler.model.spelling import check_near_misses
 from scheduler.offline import files
 from scheduler.offline.defaults import SYSTEM_PRIORITIES, fill_in
 
@@ -27,6 +28,7 @@ class Snapshot:
     objects: list[ApiObject] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # the input is wrong, so the answer may be too
     notes: list[str] = field(default_factory=list)
+    skipped: bool = False  # objects of kinds that we do not read
 
     @property
     def pods(self) -> list[Pod]:
@@ -105,6 +107,7 @@ def read_manifests(paths: list[str], namespace: str) -> Snapshot:
     for name in sorted({pod.namespace for pod in snapshot.pods if f"Namespace {pod.namespace}" not in by_name}):
         snapshot.objects.append(Namespace(name, name, {"kubernetes.io/metadata.name": name}))
     if skipped := Counter(each.kind for each in found if each.kind not in (*KINDS, "PriorityClass")):
+        snapshot.skipped = True
         listed = ", ".join(f"{count} {kind}" for kind, count in skipped.items())
         snapshot.notes.append(f"skipped {listed}; only Pods are placed")
     return snapshot
@@ -173,6 +176,7 @@ def _parse(found: _Found, kind: Kind, priorities: dict[str, int]) -> ApiObject:
     except ValidationError as error:  # a number too large for any type
         raise FieldError.from_msgspec(error) from None
     manifest["metadata"] |= {"name": identity.name, "namespace": identity.namespace}
+    check_near_misses(manifest, kind.decoder.type)
     kind.read(json.encode(manifest))  # names a field of the wrong type before the defaults trip over it
     try:
         fill_in(kind.name, manifest, priorities)

@@ -149,7 +149,7 @@ class InterPodAffinity(Plugin[Terms]):
                 codes = self.nodes.label(topology_key).codes
                 host = np.flatnonzero((codes == codes[row]) & (self._per_node(others) > 0))[0]
                 other = next(pod for pod in self.nodes.pods(host) if _among(others, pod))
-                return f"{self.nodes.name(row)} shares its {topology_key} with {other.key}, on {other.node_name}"
+                return f"must be in another {topology_key} than {other.key}, which is on {other.node_name}"
         return ""
 
 

@@ -110,7 +110,10 @@ class NodeResourcesFit(Plugin[Requests]):
             closest = short[free[short].argmax()]
             node, has = self.nodes.name(rows[closest]), format_amount(name, int(free[closest]))
             if name == "pods":
-                shortages.append(f"{node} holds as many pods as it allows")
+                full = self.nodes.resource(name).offered[rows[closest]]
+                shortages.append(
+                    f"{node} holds as many pods as it allows" if full else f"{node} has no allocatable.pods"
+                )
             else:
                 needs = f"{format_amount(name, amount)} {'CPU' if name == 'cpu' else name}"
                 shortages.append(f"needs {needs}; the closest node, {node}, has {has} free")

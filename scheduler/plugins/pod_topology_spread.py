@@ -10,7 +10,7 @@ import numpy as np
 from scheduler.cache.arrays import Ints, Mask, Rows, highest, lowest
 from scheduler.cache.change import Change, On
 from scheduler.cache.cluster import Cluster
-from scheduler.cache.column import MISSING
+from scheduler.cache.column import MISSING, Column
 from scheduler.cache.matching import meets_rules, repelled
 from scheduler.framework.plugin import MAX_SCORE, SKIP, OrSkip, Plugin, PluginArgs, Rejection
 from scheduler.framework.scoring import round_half_up
@@ -109,14 +109,15 @@ class PodTopologySpread(Plugin[Rules]):
         )
 
     def _domains(self, scope: Scope) -> _Domains:
-        return self._domains_at(scope, self.nodes.node_changes.version)
+        # A column that was evicted and built again has other codes, so it is part of the key.
+        return self._domains_at(scope, self.nodes.label(scope.topology_key), self.nodes.node_changes.version)
 
-    def _find_domains(self, scope: Scope, _version: int) -> _Domains:
+    def _find_domains(self, scope: Scope, column: Column[str], _version: int) -> _Domains:
         rows = self.nodes.all_rows
         eligible = self.nodes.present & self._labelled(scope, rows) & meets_rules(self.nodes, scope.node_rules, rows)
         if scope.tolerations is not None:
             eligible &= ~repelled(self.nodes, scope.tolerations, rows)
-        return _Domains(eligible, np.bincount(self.nodes.label(scope.topology_key).codes[eligible]).nonzero()[0])
+        return _Domains(eligible, np.bincount(column.codes[eligible]).nonzero()[0])
 
     def _labelled(self, scope: Scope, rows: Rows) -> Mask:
         labelled = np.ones(len(rows), bool)

@@ -184,3 +184,21 @@ def test_a_pod_that_we_cannot_judge_stays_pending_and_buys_no_machines(fields, n
     assert failure.condition.reason == SCHEDULER_ERROR
     assert need in failure.condition.message
     assert core.next_due() is None
+
+
+def test_woken_pods_go_by_priority_whenever_they_failed():
+    core = core_with(node("a"), BIG, pod("low", cpu="4"))
+    outcomes(core)
+    see(core, pod("high", cpu="4", priority=9), now=0.1)
+    outcomes(core, 0.1)
+    core.gone(parse(BIG), 0.5)
+    assert outcomes(core, 0.5)["high"] == "a"
+
+
+def test_starting_over_forgets_unconfirmed_placements_and_unsent_news():
+    core = core_with(node("a"), pod("sent", cpu="2"), pod("failed", cpu="2"))
+    outcomes(core)
+    core.bind_failed("failed", Exception("old news"), 0)
+    core.start_over(0)
+    assert not core.cluster.pods
+    assert [action.node_name for action in core.decide(0)] == ["a", "a"]

@@ -64,7 +64,7 @@ def test_the_installed_chart_schedules_with_its_own_account_and_arguments(plane,
         assert settled_condition(plane, "waits")["reason"] == "Unschedulable"
         wait_for(lambda: events_of(plane, "fits", "Scheduled"), "an Event")
         assert running.metric("scheduler_schedule_attempts_total", result="scheduled") == 1
-        assert f"(Lease {home}/berth)" in berth("explain", "default/waits", "--kubeconfig", kubeconfig).stderr
+        assert f"(Lease {home}/berth)" in berth("explain", "waits", "-n", "default", "--kubeconfig", kubeconfig).stderr
         if watch == "true":
             tool("helm", "upgrade", *release, *values, "--set=schedulerName=renamed")
             plane.create([pod("later", schedulerName="renamed")])
@@ -138,6 +138,9 @@ def test_the_usual_values_reach_the_pod(tmp_path):
     {
         "a misspelt value": ("replicas=3", "replicas"),
         "a wrong type": ("replicaCount=many", "replicaCount"),
+        "a tag in the repository": ("image.repository=host:5000/berth:1", "move it to image.tag"),
+        "a path for the configuration": ("config=my.yaml", "--set-file"),
+        "the default scheduler's name": ("schedulerName=default-scheduler", "would compete"),
         "two leaders": ("config.leaderElection.leaderElect=false", "would both bind"),
     },
 )

@@ -4,6 +4,7 @@ from scheduler.sandbox.processes import wait_for
 from scheduler.testing import node, pod
 from tests.support.cli import configuration, with_args
 from tests.support.live import bound_node, events_of, scheduler, settled_condition
+from tests.support.proxy import Fault
 
 CONFIG_MAPS = "/api/v1/namespaces/default/configmaps"
 LEAN = {"plugins": {"multiPoint": {"disabled": [{"name": "InterPodAffinity"}, {"name": "PodTopologySpread"}]}}}
@@ -38,3 +39,13 @@ def test_a_valid_change_takes_effect_and_an_invalid_one_does_not(plane):
         wait_for(lambda: running.metric("scheduler_config_last_reload_successful") == 1, "the repair")
         assert running.terminate() == 0
         assert not running.logs("library_message")
+
+
+def test_a_change_that_needs_a_missing_permission_is_refused(plane, proxy):
+    plane.request("POST", CONFIG_MAPS, {"metadata": {"name": "rules"}, **data(LEAN)})
+    proxy.faults.append(Fault("/services?watch", status=403, times=10**6))
+    with scheduler(plane, "--config-map=default/rules", kubeconfig=proxy.kubeconfig):
+        plane.request("PATCH", f"{CONFIG_MAPS}/rules", data())
+        wait_for(lambda: events_of(plane, "rules", "InvalidConfiguration"), "an Event")
+        plane.create([node("a"), pod("p")])
+        assert bound_node(plane, "p") == "a"

@@ -24,12 +24,13 @@ from tests.support.tables import cases
         "a reset after it applies": [{"applied": True}],
         "server errors": [{"status": 503, "times": 3}],
         "an error after it applies, and then a refusal": [{"status": 500, "applied": True}, {"status": 403}],
+        "a gateway with no route": [{"status": 404}, {"match": "GET /api/v1/namespaces/default/pods/", "status": 404}],
         "too many requests": [{"status": 429, "times": 2}],
     },
 )
 def test_a_binding_with_an_unclear_outcome_keeps_its_room(plane, proxy, faults):
     plane.create([node("a"), pod("first", cpu="4"), pod("second", cpu="4")])
-    proxy.faults += [Fault("first/binding", **fields) for fields in faults]
+    proxy.faults += [Fault(**{"match": "first/binding"} | fields) for fields in faults]
     proxy.blind = True  # so that only the replies can tell what happened
     with scheduler(plane, kubeconfig=proxy.kubeconfig) as running:
         wait_for(lambda: events_of(plane, "first", "Scheduled"), "the binding")
@@ -96,3 +97,33 @@ def test_a_relist_finds_what_was_deleted_or_replaced_during_a_gap(plane, proxy):
 
         assert bound_node(plane, "p") == "a"
         assert [running.metric("scheduler_cache_size", type=kind) for kind in ("nodes", "pods")] == [1, 2]
+
+
+@cases("change", {"deleted": ("DELETE", None), "cordoned": ("PATCH", {"spec": {"unschedulable": True}})})
+def test_a_retried_binding_does_not_go_to_a_node_that_stopped_fitting(plane, proxy, change):
+    plane.create([node("old"), pod("p")])
+    proxy.faults.append(Fault("/binding", status=503, times=10**6))
+    with scheduler(plane, kubeconfig=proxy.kubeconfig) as running:
+        wait_for(lambda: proxy.count("/binding"), "a first try")
+        plane.request(change[0], "/api/v1/nodes/old", change[1])
+        wait_for(lambda: running.metric("scheduler_schedule_attempts_total", result="error"), "the node to be given up")
+        proxy.faults.clear()
+        plane.create([node("new")])
+
+        assert bound_node(plane, "p") == "new"
+        assert running.metric("scheduler_reserve_denied_total", plugin="NodeUnschedulable") == (change[0] == "PATCH")
+
+
+def test_after_an_outage_nothing_is_placed_until_the_view_has_caught_up(plane, proxy):
+    plane.create([node("a")])
+    with scheduler(plane, kubeconfig=proxy.kubeconfig):
+        proxy.faults.append(Fault("/nodes", status=503, times=10**6))
+        proxy.cut_watches()
+        wait_for(lambda: proxy.count("nodes?watch") > 3, "the outage to last")
+        plane.request("PATCH", "/api/v1/nodes/a", {"spec": {"unschedulable": True}})
+        plane.create([pod("p")])
+        wait_for(lambda: proxy.count("nodes?watch") > 4, "the pod to be seen")
+        proxy.blind = True  # a resumed watch would never replay the cordon
+        proxy.faults.clear()
+
+        assert "node(s) were unschedulable" in settled_condition(plane, "p").get("message", "bound")

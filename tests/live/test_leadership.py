@@ -76,3 +76,24 @@ def test_a_leader_that_cannot_renew_steps_down_stays_alive_and_returns(plane, pr
 
         proxy.faults.clear()
         assert bound_node(plane, "p") == "a"
+
+
+def test_a_leader_that_cannot_watch_lets_the_standby_lead(plane, proxy):
+    plane.create([node("a")])
+    with scheduler(plane, config=QUICK, kubeconfig=proxy.kubeconfig) as blind:
+        wait_for(blind.leads, "a leader")
+        proxy.faults.append(Fault("/services", status=403, times=10**6))
+        proxy.cut_watches()
+        with scheduler(plane, config=QUICK):
+            plane.create([pod("p")])
+            assert bound_node(plane, "p") == "a"
+            assert (blind.get("/readyz")[0], blind.get("/livez")[0], proxy.count("/binding")) == (503, 200, 0)
+
+
+def test_the_lease_is_not_released_while_a_binding_may_still_apply(plane, proxy):
+    plane.create([node("a"), pod("p")])
+    proxy.faults.append(Fault("/binding", hold=threading.Event()))
+    with scheduler(plane, config=ENDLESS, kubeconfig=proxy.kubeconfig) as leader:
+        wait_for(lambda: proxy.count("/binding"), "the binding to be sent")
+        assert leader.terminate() == 0
+    assert plane.request("GET", LEASE)["spec"]["holderIdentity"]

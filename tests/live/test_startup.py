@@ -142,3 +142,11 @@ def test_through_an_http_proxy(plane, tmp_path):
         finally:
             server.shutdown()
     assert tunnels[0] == [b"CONNECT", plane.server.removeprefix("https://").encode()]
+
+
+def test_a_user_without_a_home_folder(monkeypatch):
+    monkeypatch.delenv("HOME")
+    monkeypatch.delenv("KUBECONFIG")
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+    monkeypatch.setattr("pwd.getpwuid", lambda uid: {}[uid])
+    assert berth("explain", "p").stderr == "berth: no cluster to talk to: pass --kubeconfig or set KUBECONFIG\n"

@@ -79,6 +79,12 @@ def test_a_bad_file_is_named_in_one_line(content, error, tmp_path):
             pod("bad", priorityClassName="x"),
             "Pod default/bad: spec.priorityClassName: no PriorityClass",
         ),
+        "a misspelt field": (
+            pod("bad", nodeselector={}),
+            'spec.nodeselector: unknown key; did you mean "nodeSelector"?',
+        ),
+        "an unquoted label": (pod("bad", nodeSelector={"ssd": True}), "spec.nodeSelector.ssd: must be text"),
+        "an operator": (pod("bad", tolerations=[{"operator": "exists"}]), 'did you mean "Exists"?'),
         "a node": (node("bad", cpu="lots"), "Node bad: status.allocatable.cpu: 'lots'"),
         "a kind": (pod("bad") | {"kind": "pod"}, "items[1]: kind: unknown kind 'pod'; did you mean \"Pod\"?"),
         "no name": ({"kind": "Pod", "spec": {}}, "items[1]: metadata.name: is missing"),

@@ -1,8 +1,8 @@
 """Topology spread and inter-pod affinity."""
 
 from scheduler.model.rules import HOSTNAME_LABEL, ZONE_LABEL
-from scheduler.testing import namespace, node, pod, pod_term, service, spread
-from tests.support.core import feasible, required, scores
+from scheduler.testing import namespace, node, parse, pod, pod_term, service, spread
+from tests.support.core import core_with, feasible, outcomes, required, scores, see
 from tests.support.tables import cases
 
 WEB, DB = {"app": "web"}, {"app": "db"}
@@ -85,3 +85,15 @@ SHOP_DB = [namespace("shop", {"env": "prod"}), pod("db", labels=DB, on="a", name
 )
 def test_affinity(affinity, cluster, nodes):
     assert feasible(web("new", affinity=affinity), *NODES, *cluster) == set(nodes)
+
+
+def test_spread_survives_the_eviction_of_its_label_column():
+    nodes = [node(name, zone=name) for name in "abc"]
+    core = core_with(*nodes, web("first", topologySpreadConstraints=[spread(WEB)]))
+    core.cluster.nodes.label(ZONE_LABEL)
+    core.gone(parse(nodes[0]), 0)
+    outcomes(core)
+    for number in range(3000):
+        core.cluster.nodes.label(f"key-{number}")
+    see(core, web("second", topologySpreadConstraints=[spread(WEB)]))
+    assert outcomes(core)["second"] in ("b", "c")

@@ -57,7 +57,7 @@ class Proxy:
                 await asyncio.sleep(0.01)
         async with await self._forward(request, body) as upstream:
             self.answered.append(line)
-            response = web.StreamResponse(status=upstream.status)
+            response = web.StreamResponse(status=upstream.status, headers={"Content-Type": upstream.content_type})
             if is_watch := "watch" in request.query:
                 self._watches.add(request.transport)
             with suppress(ConnectionError):
@@ -68,7 +68,7 @@ class Proxy:
             return response
 
     async def _forward(self, request, body):
-        headers = {key: request.headers[key] for key in ("Authorization", "Content-Type")}
+        headers = {key: request.headers[key] for key in ("Authorization", "Content-Type") if key in request.headers}
         url = self._plane.server + request.raw_path
         return await self.session.request(request.method, url, data=body, headers=headers, ssl=self._tls)
 

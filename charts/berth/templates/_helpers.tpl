@@ -41,6 +41,9 @@ labels:
 {{/* The whole configuration file. */}}
 {{- define "berth.config" -}}
 {{- $config := .Values.config | default dict -}}
+{{- if and (kindIs "string" $config) (not (contains ":" $config)) -}}
+{{ fail "config looks like a path: pass a file with --set-file, not --set" }}
+{{- end -}}
 {{- $config = ternary (toString $config) (toYaml $config) (kindIs "string" $config) | fromYaml -}}
 {{- if hasKey $config "Error" -}}
 {{ fail (printf "config is not valid YAML: %s" $config.Error) }}
@@ -49,13 +52,16 @@ labels:
 {{- $_ := set $config "profiles" ($config.profiles | default (list dict)) -}}
 {{- range $config.profiles -}}
 {{- $_ := set . "schedulerName" (.schedulerName | default $.Values.schedulerName) -}}
+{{- if and (eq .schedulerName "default-scheduler") (not $.Values.replaceDefaultScheduler) -}}
+{{ fail "a profile named default-scheduler would compete with the cluster's own: rename it, or stop that one and set replaceDefaultScheduler" }}
+{{- end -}}
 {{- end -}}
 {{- $election := $config.leaderElection | default dict -}}
 {{- if eq (toString $election.leaderElect) "false" -}}
 {{ fail "config.leaderElection.leaderElect cannot be false: two pods overlap in every rollout, and would both bind" }}
 {{- end -}}
 {{- $lease := dict "leaderElect" true "resourceName" (include "berth.fullname" .) "resourceNamespace" .Release.Namespace -}}
-{{- $_ := set $config "leaderElection" (merge $election $lease) -}}
+{{- $_ := set $config "leaderElection" (merge $lease $election) -}}
 {{ toYaml $config }}
 {{- end }}
 

@@ -18,13 +18,10 @@ spec:
       labels:
         {{- merge (include "berth.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
       {{- $annotations := deepCopy .Values.podAnnotations }}
-      {{- if not .Values.watchConfig }}
-      {{- $_ := set $annotations "checksum/config" (include "berth.config" . | sha256sum) }}
-      {{- end }}
-      {{- with $annotations }}
+      {{- $config := include "berth.config" . }}
+      {{- $readAtStart := ternary (toYaml (fromYaml $config).leaderElection) $config .Values.watchConfig }}
       annotations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+        {{- set $annotations "checksum/config" (sha256sum $readAtStart) | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ include "berth.serviceAccount" . | quote }}
       enableServiceLinks: false
@@ -56,6 +53,9 @@ spec:
       containers:
         - name: berth
           {{- with .Values.image }}
+          {{- if regexMatch "[:@][^/]*$" .repository }}
+          {{- fail "image.repository holds a tag or digest: move it to image.tag or image.digest" }}
+          {{- end }}
           image: "{{ .repository }}:{{ .tag | default $.Chart.AppVersion }}{{ with .digest }}@{{ . }}{{ end }}"
           imagePullPolicy: {{ .pullPolicy }}
           {{- end }}

@@ -10,7 +10,6 @@ subjects:
 {{- end }}
 
 {{- if .Values.rbac.create }}
-{{- $lease := (include "berth.config" . | fromYaml).leaderElection }}
 {{- $name := include "berth.fullname" . }}
 {{- $clusterName := include "berth.clusterName" . }}
 apiVersion: rbac.authorization.k8s.io/v1
@@ -50,10 +49,7 @@ metadata:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: {{ $name | quote }}
-  namespace: {{ $lease.resourceNamespace | quote }}
-  labels:
-    {{- include "berth.labels" . | nindent 4 }}
+  {{- include "berth.metadata" . | nindent 2 }}
 rules:
   # RBAC cannot limit create to one name. list lets `berth explain` in the pod find the deployed profiles.
   - apiGroups: [coordination.k8s.io]
@@ -61,39 +57,18 @@ rules:
     verbs: [create, list]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [{{ $lease.resourceName | quote }}]
+    resourceNames: [{{ $name | quote }}]
     verbs: [get, update]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: {{ $name | quote }}
-  namespace: {{ $lease.resourceNamespace | quote }}
-  labels:
-    {{- include "berth.labels" . | nindent 4 }}
-{{ include "berth.binding" (dict "root" . "kind" "Role" "name" $name) }}
-{{- if .Values.watchConfig }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: {{ $name }}-config
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "berth.labels" . | nindent 4 }}
-rules:
+  {{- if .Values.watchConfig }}
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [{{ include "berth.configMap" . | quote }}]
     verbs: [get, list, watch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: {{ $name }}-config
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "berth.labels" . | nindent 4 }}
-{{ include "berth.binding" (dict "root" . "kind" "Role" "name" (printf "%s-config" $name)) }}
-{{- end }}
+  {{- include "berth.metadata" . | nindent 2 }}
+{{ include "berth.binding" (dict "root" . "kind" "Role" "name" $name) }}
 {{- end }}
