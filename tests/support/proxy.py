@@ -70,12 +70,12 @@ class Proxy:
     async def _forward(self, request, body):
         headers = {key: request.headers[key] for key in ("Authorization", "Content-Type") if key in request.headers}
         url = self._plane.server + request.raw_path
-        return await self.session.request(request.method, url, data=body, headers=headers, ssl=self._tls)
+        return await self.session.request(request.method, url, data=body or None, headers=headers, ssl=self._tls)
 
     async def start(self, port):
         self.loop = asyncio.get_running_loop()
         self.session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
-        self.runner = web.ServerRunner(web.Server(self.handle), shutdown_timeout=0.05)
+        self.runner = web.ServerRunner(web.Server(self.handle, handler_cancellation=True), shutdown_timeout=0.05)
         await self.runner.setup()
         await web.TCPSite(self.runner, "127.0.0.1", port).start()
 
