@@ -18,6 +18,7 @@ _MODULES = {
     "NodeResourcesFit": "node_resources_fit",
     "PodTopologySpread": "pod_topology_spread",
     "InterPodAffinity": "inter_pod_affinity",
+    "DefaultPreemption": "default_preemption",
     "NodeResourcesBalancedAllocation": "balanced_allocation",
     "ImageLocality": "image_locality",
     "DefaultBinder": "default_binder",

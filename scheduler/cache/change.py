@@ -18,7 +18,10 @@ class On(Flag):
     AssignedPodDelete = auto()
     AssignedPodUpdate = auto()  # its labels or requests changed, or it began to terminate
     NamespaceUpdate = auto()
+    BudgetUpdate = auto()
     WorkloadUpdate = auto()  # a Service or controller came, went or changed its selector
+
+    AssignedPod = AssignedPodAdd | AssignedPodDelete | AssignedPodUpdate
 
 
 class Change(NamedTuple):

@@ -1,14 +1,18 @@
 """The scheduler's view of the cluster. Every change passes through here, and is returned as a `Change`."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from typing import Any
 
+from scheduler.cache.budgets import Budgets
 from scheduler.cache.change import Change, On, node_difference
 from scheduler.cache.counts import PodCounts
 from scheduler.cache.nodes import NodeTable
+from scheduler.cache.nominations import Nominations
 from scheduler.cache.workloads import Workloads
-from scheduler.model.objects import Namespace, Node, Pod, Workload
+from scheduler.model.objects import Budget, Namespace, Node, Pod, Record
 from scheduler.model.rules import AffinityTerm
 from scheduler.model.selectors import EVERYTHING, Labels, PodQuery
 
@@ -17,21 +21,24 @@ class Cluster:
     def __init__(self) -> None:
         self.nodes = NodeTable()
         self.counts = PodCounts(self.nodes)
-        self.workloads = Workloads()
         self.pods: dict[str, Pod] = {}  # by UID: those that are bound, or assumed to be
-        self._namespaces: dict[str, Namespace] = {}
+        self.priorities: Counter[int] = Counter()  # of those pods
+        self.records: defaultdict[str, dict[tuple[str, str], Any]] = defaultdict(dict)  # by kind, namespace and name
+        self.nominations = Nominations(self.nodes)
+        self.budgets = Budgets()
+        self.workloads = Workloads(self.records)
         self._undo: list[tuple[str, Pod | None]] | None = None
         self.query = lru_cache(maxsize=4096)(self._query)
 
     def namespace_labels(self, name: str) -> Labels:
-        namespace = self._namespaces.get(name)
+        namespace = self.records["Namespace"].get(("", name))
         return namespace.labels if namespace else {}
 
     def _query(self, term: AffinityTerm) -> PodQuery:
         """The pods that the term selects, with its namespace selector resolved to names."""
         if term.namespace_selector == EVERYTHING:
             return PodQuery(None, term.selector)
-        others = self._namespaces.values() if term.namespace_selector else ()
+        others = self.records["Namespace"].values() if term.namespace_selector else ()
         covered = {other.name for other in others if term.covers(other.name, other.labels)}
         return PodQuery(term.namespaces | covered, term.selector)
 
@@ -45,36 +52,50 @@ class Cluster:
         if old and pod and old.node_name == pod.node_name:
             if _charged_alike(old, pod):
                 self.nodes.refresh(pod)
+                if old.started != pod.started:
+                    self.nodes.touch(pod.node_name)
                 return []
             self._charge(old, -1)
             return [Change(On.AssignedPodUpdate, self._charge(pod, +1), old, pod)]
         changes = [Change(On.AssignedPodDelete, self._charge(old, -1), old, None)] if old else []
         return [*changes, Change(On.AssignedPodAdd, self._charge(pod, +1), None, pod)] if pod else changes
 
-    def set_object(self, subject: Node | Namespace | Workload, *, exists: bool) -> list[Change]:
+    def set_object(self, subject: Node | Record, *, exists: bool) -> list[Change]:
         """Takes in an object or its deletion. A late deletion spares the newer object that has taken its name."""
-        old: Node | Namespace | Workload | None
         if isinstance(subject, Node):
-            old = self.nodes.get(subject.name)
-        elif isinstance(subject, Namespace):
-            old = self._namespaces.get(subject.name)
-        else:
-            old = self.workloads.get(subject.kind, subject.namespace, subject.name)
-        if old == subject if exists else old is None or old.uid != subject.uid:
+            known, node = self.nodes.get(subject.name), subject if exists else None
+            if _is_no_news(known, subject, exists):
+                return []
+            return [Change(node_difference(known, node), self.nodes.set_node(subject.name, node))]
+        records, key = self.records[subject.kind], (subject.namespace, subject.name)
+        old = records.get(key)
+        if _is_no_news(old, subject, exists):
             return []
+        records[key] = subject
+        if not exists:
+            del records[key]
+        return [Change(self._index(subject, old, subject if exists else None))]
 
-        if isinstance(subject, Node):
-            node = subject if exists else None
-            what = node_difference(self.nodes.get(subject.name), node)
-            return [Change(what, self.nodes.set_node(subject.name, node))]
+    def _index(self, subject: Record, old: Any, new: Any) -> On:
         if isinstance(subject, Namespace):
-            self._namespaces[subject.name] = subject
-            if not exists:
-                del self._namespaces[subject.name]
             self.query.cache_clear()
-            return [Change(On.NamespaceUpdate)]
-        self.workloads.replace(old if isinstance(old, Workload) else None, subject if exists else None)
-        return [Change(On.WorkloadUpdate)]
+            return On.NamespaceUpdate
+        if isinstance(subject, Budget):
+            self.budgets.replace(old, new, lambda uid: uid in self.pods and not self.pods[uid].terminating)
+            for budget in filter(None, (old, new)):
+                self._touch_pods_of(budget)
+            return On.BudgetUpdate
+        self.workloads.replace(old, new)
+        return On.WorkloadUpdate
+
+    def record_eviction(self, pod: Pod, *, evicted: bool) -> None:
+        self.budgets.record(pod, evicted=evicted)
+        for budget in self.budgets.covering(pod):
+            self._touch_pods_of(budget)
+
+    def _touch_pods_of(self, budget: Budget) -> None:
+        for row in self.counts.matching(PodQuery(frozenset([budget.namespace]), budget.selector)).nonzero()[0]:
+            self.nodes.all_changes.record(int(row))
 
     @contextmanager
     def trial(self) -> Iterator[None]:
@@ -92,7 +113,14 @@ class Cluster:
     def _charge(self, pod: Pod, sign: int) -> int:
         row = self.nodes.charge(pod, sign)
         self.counts.count(pod, row, sign)
+        self.priorities[pod.spec.priority] += sign
+        if not self.priorities[pod.spec.priority]:
+            del self.priorities[pod.spec.priority]
         return row
+
+
+def _is_no_news(known: Node | Record | None, subject: Node | Record, exists: bool) -> bool:
+    return known == subject if exists else known is None or known.uid != subject.uid
 
 
 def _charged_alike(old: Pod, new: Pod) -> bool:

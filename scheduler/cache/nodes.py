@@ -149,6 +149,11 @@ class NodeTable:
         self._changed(row)
         return row
 
+    def touch(self, name: str) -> None:
+        """Something besides the node and its pods has changed what is true of it."""
+        if name in self.row_of:
+            self.all_changes.record(self.row_of[name])
+
     def refresh(self, pod: Pod) -> None:
         """Keeps a newer copy of a pod that is charged exactly as before."""
         self._slots[self.row_of[pod.node_name]].pods[pod.uid] = pod

@@ -12,7 +12,10 @@ _MOST_GROUPS = 8
 
 def explanation_data(result: Explanation) -> object:
     pod = result.pod
-    return {"namespace": pod.namespace, "name": pod.name, "message": result.message, "nodes": result.nodes}
+    data = {"namespace": pod.namespace, "name": pod.name, "message": result.message, "nodes": result.nodes}
+    if chosen := result.preemption:
+        return data | {"preemption": {"node": chosen.node_name, "victims": [victim.key for victim in chosen.victims]}}
+    return data
 
 
 def explanation_text(result: Explanation) -> Iterator[str]:
@@ -25,6 +28,10 @@ def explanation_text(result: Explanation) -> Iterator[str]:
         yield f"{pod.key} fits on {len(feasible):,} of {counted(len(result.nodes), 'node')}; {choice}."
     else:
         yield f"{pod.key} does not fit: {result.message}"
+    if chosen := result.preemption:
+        breaking = f", breaking a disruption budget for {chosen.violations}" if chosen.violations else ""
+        victims = ", ".join(victim.key for victim in chosen.victims)
+        yield f"It would get {chosen.node_name} by evicting {victims}{breaking}."
     if pod.node_name:
         yield f"It is bound to {pod.node_name}, and was judged as if lifted off it."
     if feasible:
@@ -63,5 +70,8 @@ def simulation_text(outcomes: list[Outcome]) -> Iterator[str]:
         yield ""
     nodes = [outcome.node for outcome in outcomes if outcome.node]
     yield f"{len(nodes):,} placed on {counted(len(set(nodes)), 'node')}, {len(outcomes) - len(nodes):,} pending."
+    for outcome in outcomes:
+        if outcome.victims:
+            yield f"  {outcome.namespace}/{outcome.name} evicts {', '.join(outcome.victims)}"
     for message, count in Counter(outcome.message for outcome in outcomes if not outcome.node).most_common():
         yield f"  {counted(count, 'pod')}: {message}"

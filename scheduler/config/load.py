@@ -46,12 +46,12 @@ def default_configuration() -> Configuration:
 
 
 def build_policy(config: Configuration, registry: Registry, cluster: Cluster) -> Policy:
-    profiles = {}
+    profiles, served = {}, frozenset(profile.scheduler_name for profile in config.profiles)
     for index, given in enumerate(config.profiles):
         try:
             if given.scheduler_name in profiles:
                 raise FieldError("schedulerName", f"an earlier profile is also named {given.scheduler_name}")
-            profiles[given.scheduler_name] = build_profile(given, registry, cluster)
+            profiles[given.scheduler_name] = build_profile(given, registry, cluster, served)
             if len({profile.queue_sort.name for profile in profiles.values()}) > 1:
                 raise FieldError("plugins.queueSort", "must be the same in every profile, since they share one queue")
         except FieldError as error:

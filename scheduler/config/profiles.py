@@ -25,15 +25,14 @@ _DEFAULT_PLUGINS = (
     PluginRef("NodeResourcesFit", 1),
     PluginRef("PodTopologySpread", 2),
     PluginRef("InterPodAffinity", 2),
+    PluginRef("DefaultPreemption"),
     PluginRef("NodeResourcesBalancedAllocation", 1),
     PluginRef("ImageLocality", 1),
     PluginRef("DefaultBinder"),
 )
 
 # kube-scheduler's plugins that berth lacks. A file may name them: the pods that would need them are never bound.
-NOT_BUILT = frozenset(
-    ["DefaultPreemption", "DynamicResources", "NodeVolumeLimits", "VolumeBinding", "VolumeRestrictions", "VolumeZone"]
-)
+NOT_BUILT = frozenset(["DynamicResources", "NodeVolumeLimits", "VolumeBinding", "VolumeRestrictions", "VolumeZone"])
 # Gone from kube-scheduler, but still found in the `disabled` lists of older files.
 _RETIRED = frozenset(["AzureDiskLimits", "CinderLimits", "EBSLimits", "GCEPDLimits", "SelectorSpread"])
 
@@ -50,7 +49,7 @@ def multi_point(config: ProfileConfig) -> list[PluginRef]:
     return list({ref.name: ref for ref in (*defaults, *given.enabled) if ref.name not in NOT_BUILT}.values())
 
 
-def build_profile(config: ProfileConfig, registry: Registry, cluster: Cluster) -> Profile:
+def build_profile(config: ProfileConfig, registry: Registry, cluster: Cluster, served: frozenset[str]) -> Profile:
     _check_names(config, registry)
     sets, everywhere = plugin_sets(config), multi_point(config)
     names = {point: list(_names_at(point, sets[point], everywhere, registry)) for point in POINTS}
@@ -71,7 +70,7 @@ def build_profile(config: ProfileConfig, registry: Registry, cluster: Cluster) -
 
     weights = {ref.name: ref.weight or 1 for ref in (*everywhere, *sets["score"].enabled)}
     members = {point: [plugins[name] for name in names[point]] for point in POINTS}
-    return Profile(config.scheduler_name, cluster, members, weights)
+    return Profile(config.scheduler_name, cluster, members, weights, served)
 
 
 def plugin_args(config: ProfileConfig, name: str, registry: Registry) -> PluginArgs:

@@ -28,4 +28,13 @@ class Unplaced(NamedTuple):
     cause: Exception | None = None
 
 
-Action = Bind | Unplaced
+class Evict(NamedTuple):
+    """Delete these pods for this one, and call `Core.eviction_stopped` for any that stay."""
+
+    pod: Pod
+    profile: Profile
+    node_name: str
+    victims: list[Pod]
+
+
+Action = Bind | Unplaced | Evict

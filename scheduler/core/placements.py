@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from scheduler.cache.change import Change
 from scheduler.cache.cluster import Cluster
-from scheduler.framework.attempt import Attempt
 from scheduler.framework.plugin import Refusal, Wait
 from scheduler.framework.profile import Profile
 from scheduler.framework.step import PluginError, Step
+from scheduler.framework.trial import objection
 from scheduler.model.objects import Pod
 
 # As upstream: no plugin may hold a pod's room for longer.
@@ -51,15 +51,12 @@ class Placement:
         cluster = self.profile.cluster
         if cluster.nodes.get(self.node_name) is None:
             return "it was deleted"
-        row = cluster.nodes.row_of[self.node_name]
         with cluster.trial():
             cluster.set_pod(self.pod.uid, None)
-            for plugins, rejections in Attempt(self.profile, self.pod).rejections():
-                for reason, nodes in rejections:
-                    if nodes[row]:
-                        self.profile.reserve_denials[type(plugins[0]).__name__] += 1
-                        return reason
-        return ""
+            refused = objection(self.profile, self.pod, cluster.nodes.row_of[self.node_name])
+        if refused:
+            self.profile.reserve_denials[type(refused.plugin).__name__] += 1
+        return ", ".join(refused.reasons) if refused else ""
 
     def unreserve(self) -> None:
         for step in self.profile.unreserve:

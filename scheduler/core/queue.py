@@ -12,6 +12,7 @@ from itertools import count
 from typing import Any
 
 from scheduler.cache.change import Change
+from scheduler.core.evictions import Preemptor
 from scheduler.core.parking import Blockers, Parking
 from scheduler.framework.profile import Profile
 from scheduler.model.objects import Pod
@@ -39,6 +40,8 @@ class Entry:
     backoff_until: float = 0
     errored: bool = False  # its last attempt failed for a reason other than the cluster's state
     blockers: Blockers = field(default_factory=dict)
+    due: float | None = None  # when it is tried again, whatever happens
+    preemptor: Preemptor | None = None  # once it has had a nomination of ours
 
 
 class _Heap:
@@ -66,21 +69,26 @@ class Queue:
     def __init__(self) -> None:
         self.entries: dict[str, Entry] = {}
         self.sizes: Counter[Place] = Counter()
+        self.priorities: Counter[int] = Counter()
         self.incoming: Counter[tuple[Place, str]] = Counter()
         self._tickets = count(1)
         self._active = _Heap()
-        self._backing_off = _Heap()
+        self._timed = _Heap()
         self._woken = _Heap()  # those backing off that did not err, in the queue's own order
         self._parking = Parking()
 
     def add(self, entry: Entry) -> None:
         self.entries[entry.pod.uid] = entry
         self.sizes[entry.place] += 1
+        self.priorities[entry.pod.spec.priority] += 1
 
     def remove(self, uid: str) -> None:
         if entry := self.entries.pop(uid, None):
             self.move(entry, Place.OUT)
             self.sizes[Place.OUT] -= 1
+            self.priorities[entry.pod.spec.priority] -= 1
+            if not self.priorities[entry.pod.spec.priority]:
+                del self.priorities[entry.pod.spec.priority]
 
     def move(self, entry: Entry, place: Place, event: str = "") -> None:
         if entry.place in (Place.PARKED, Place.GATED):
@@ -93,14 +101,16 @@ class Queue:
         if place is Place.ACTIVE:
             self._active.push(entry.sort_key, entry)
         elif place is Place.BACKOFF:
-            self._backing_off.push(entry.backoff_until, entry)
+            entry.due = entry.backoff_until
             if not entry.errored:
                 self._woken.push(entry.sort_key, entry)
         elif place is not Place.OUT:
             self._parking.add(entry.pod.uid, entry.blockers)
+        if entry.due is not None and place in (Place.BACKOFF, Place.PARKED):
+            self._timed.push(entry.due, entry)
 
     def pop(self, now: float) -> Entry | None:
-        while (entry := self._backing_off.first()) and entry.backoff_until <= now:
+        while (entry := self._timed.first()) and (entry.due or 0) <= now:
             self.move(entry, Place.ACTIVE, "BackoffComplete")
         # Back-off exists to let others go first. With nobody else ready, only a pod that met an error sits it out.
         entry = self._active.first() or self._woken.first()
@@ -112,8 +122,8 @@ class Queue:
         """When `pop` will next have an entry, if nothing else happens."""
         if self._active.first() or self._woken.first():
             return 0
-        entry = self._backing_off.first()
-        return entry.backoff_until if entry else None
+        entry = self._timed.first()
+        return entry.due if entry else None
 
     def helped_by(self, change: Change) -> list[Entry]:
         return [self.entries[uid] for uid in self._parking.helped_by(change)]

@@ -1,43 +1,83 @@
 """One pod's pass through the filters and scorers. It reads the cluster and changes nothing."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from scheduler.cache.arrays import Ints, Mask, Rows, highest
-from scheduler.framework.plugin import SKIP, Only, Plugin, Refusal, Rejection
+from scheduler.framework.plugin import SKIP, Only, Plugin, Reads, Refusal, Rejection, Remedy
 from scheduler.framework.profile import Profile
 from scheduler.framework.scoring import summed, weighted
 from scheduler.framework.step import Step
-from scheduler.model.objects import Pod
+from scheduler.framework.trial import objection_of_nominees
+from scheduler.model.objects import Amounts, Pod
 
 NO_NODES = "no nodes available to schedule pods"
 
 
 class Diagnosis(NamedTuple):
     message: str
-    blamed: dict[Plugin[Any], Mask]  # the nodes on which each plugin was the first to fail
+    rejections: dict[Plugin[Any], list[Rejection]]  # of the nodes on which each plugin was the first to fail
+    evictable: Mask  # the nodes on which eviction might help
+
+
+def no_node_message(node_count: int, reasons: Counter[str]) -> str:
+    listed = ", ".join(sorted(f"{count} {reason}" for reason, count in reasons.items() if count))
+    return f"0/{node_count} nodes are available: {listed}."
 
 
 class Attempt:
     """Raises `PluginError`, from the constructor or any method, if a plugin fails."""
 
     def __init__(self, profile: Profile, pod: Pod) -> None:
-        self._profile = profile
-        self._pod = pod
+        self.profile = profile
+        self.pod = pod
         self._nodes = profile.cluster.nodes
         self.signatures: dict[Plugin[Any], Hashable] = {step.plugin: step.call(pod) for step in profile.sign}
         self._skipped: set[Plugin[Any]] = set()
         self._refusal: tuple[Step, Refusal] | None = None
         self._narrowed_by: list[Step] = []
         self._candidates = self._pre_filter()
+        self._late: list[tuple[Plugin[Any], list[Rejection]]] = []  # of nodes that passed the filters
         self.feasible = self._filter()
+        if profile.cluster.nominations.by_node:
+            self._respect_nominations()
+        # The core sets these, for PostFilter.
+        self.stuck_nodes: Container[str] = ()
+        self.every_candidate = False
+
+    def _respect_nominations(self) -> None:
+        nodes, feasible = self._nodes, np.zeros(len(self._nodes.all_rows), bool)
+        feasible[self.feasible] = True
+        for name in list(self.profile.cluster.nominations.by_node):
+            row = nodes.row_of.get(name)
+            if row is not None and feasible[row] and (refused := objection_of_nominees(self.profile, self.pod, row)):
+                self.reject(
+                    refused.plugin, [Rejection(reason, nodes.all_rows == row, True) for reason in refused.reasons]
+                )
+
+    def reject(self, plugin: Plugin[Any], rejections: list[Rejection]) -> None:
+        """Takes nodes out of `feasible`."""
+        self._late.append((plugin, rejections))
+        for rejection in rejections:
+            self.feasible = self.feasible[~rejection.nodes[self.feasible]]
+
+    def room(self) -> tuple[Amounts, bool]:
+        """What the pod needs free on a node, and whether the pods there matter in no other way."""
+        needs: dict[str, int] = {}
+        decides = True
+        for step in self.profile.filter:
+            if step.plugin not in self._skipped and step.plugin.reads is not Reads.NODE:
+                amounts = step.plugin.room(self.signatures[step.plugin])
+                needs.update(amounts or ())
+                decides &= amounts is not None
+        return tuple(needs.items()), decides
 
     def _pre_filter(self) -> Rows:
         names: frozenset[str] | None = None
-        for step in self._profile.pre_filter:
+        for step in self.profile.pre_filter:
             answer = step.call(self.signatures[step.plugin])
             if answer is SKIP:
                 self._skipped.add(step.plugin)
@@ -57,7 +97,7 @@ class Attempt:
             return rows
         everywhere = rows is self._nodes.all_rows
         failed = ~self._nodes.at(self._nodes.present, rows)
-        for step in self._profile.filter:
+        for step in self.profile.filter:
             if step.plugin not in self._skipped:
                 failed |= step.call(self.signatures[step.plugin], rows)
         return (~failed).nonzero()[0] if everywhere else rows[~failed]
@@ -67,7 +107,7 @@ class Attempt:
 
         A single number stands for them all. It cannot change the choice, so `deciding_only` leaves it out.
         """
-        profile = self._profile
+        profile = self.profile
         skipped = {step.plugin for step in profile.pre_score if step.call(self.signatures[step.plugin]) is SKIP}
         for step in profile.score:
             if step.plugin not in skipped:
@@ -80,6 +120,9 @@ class Attempt:
 
     def best(self) -> Rows:
         """The feasible nodes that tie for the highest total."""
+        nominated = self._nodes.row_of.get(self.profile.cluster.nominations.node_of(self.pod.uid))
+        if nominated is not None and nominated in self.feasible:  # room was made for it there
+            return np.array([nominated])
         if len(self.feasible) == 1:
             return self.feasible
         total = summed([scores for _, scores in self.scores(deciding_only=True)], self.feasible)
@@ -97,45 +140,55 @@ class Attempt:
             excluded[self._candidates] = False
             reason = f"node(s) didn't satisfy plugin(s) [{' '.join(sorted(step.name for step in self._narrowed_by))}]"
             yield [step.plugin for step in self._narrowed_by], [Rejection(reason, excluded)]
-        for step in self._profile.filter:
+        for step in self.profile.filter:
             if step.plugin not in self._skipped:
                 try:
                     rejections = list(step.plugin.filter(self.signatures[step.plugin], rows))
                 except Exception as error:
                     raise step.failed(error) from error
                 yield [step.plugin], rejections if step.plugin.gives_every_reason else _first_only(rejections)
+        for plugin, rejections in self._late:
+            yield [plugin], rejections
 
     def diagnose(self) -> Diagnosis:
         """Why nodes failed. As in kube-scheduler's message, a node counts under its first failing plugin only."""
-        if not self._nodes.count:
-            return Diagnosis(NO_NODES, {})
         remaining = self._nodes.present
+        evictable = np.zeros(len(remaining), bool)
         counts: Counter[str] = Counter()
-        blamed: dict[Plugin[Any], Mask] = {}
+        blamed: dict[Plugin[Any], list[Rejection]] = {}
         for plugins, rejections in self.rejections():
-            failed = np.zeros(len(remaining), bool)
-            for reason, nodes in rejections:
-                counts[reason] += int(np.count_nonzero(nodes & remaining))
-                failed |= nodes & remaining
-            if failed.any():
-                blamed |= dict.fromkeys(plugins, failed)
-                remaining = remaining & ~failed
+            unexplained = remaining
+            for reason, nodes, eviction_helps in rejections:
+                first_here = nodes & unexplained
+                if count := int(np.count_nonzero(first_here)):
+                    counts[reason] += count
+                    remaining = remaining & ~first_here
+                    evictable |= first_here & eviction_helps
+                    for plugin in plugins:
+                        blamed.setdefault(plugin, []).append(Rejection(reason, first_here))
             if not remaining.any():
                 break
+        message = no_node_message(self._nodes.count, counts)
         if self._refusal:
-            reasons = self._refusal[1].reason
-        else:
-            reasons = ", ".join(sorted(f"{count} {reason}" for reason, count in counts.items() if count))
-        parts = [f"0/{self._nodes.count} nodes are available: {reasons}."]
-        if not len(self.feasible):
-            parts += [step.call(self._pod) for step in self._profile.post_filter]
-        return Diagnosis(" ".join(filter(None, parts)), blamed)
+            message = f"0/{self._nodes.count} nodes are available: {self._refusal[1].reason}."
+        return Diagnosis(message if self._nodes.count else NO_NODES, blamed, evictable)
+
+    def remedy(self, diagnosis: Diagnosis) -> tuple[list[Plugin[Any]], Remedy]:
+        """Runs PostFilter until a plugin finds a way. Also returns the plugins that tried."""
+        tried, notes = [], []
+        for step in self.profile.post_filter:
+            if remedy := step.call(self, diagnosis):
+                tried.append(step.plugin)
+                notes.append(remedy.note)
+                if remedy.candidates:
+                    return tried, Remedy(" ".join(filter(None, notes)), remedy.candidates)
+        return tried, Remedy(" ".join(filter(None, notes)))
 
 
 def _first_only(rejections: list[Rejection]) -> list[Rejection]:
     kept: list[Rejection] = []
     earlier: Mask = np.zeros(1, bool)
-    for reason, nodes in rejections:
-        kept.append(Rejection(reason, nodes & ~earlier))
-        earlier = earlier | nodes
+    for rejection in rejections:
+        kept.append(rejection._replace(nodes=rejection.nodes & ~earlier))
+        earlier = earlier | rejection.nodes
     return kept

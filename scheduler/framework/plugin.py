@@ -1,8 +1,8 @@
 """The plugin interface. A plugin answers for many nodes at once, and defines only the methods that it needs."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from enum import Enum, auto
-from typing import Any, ClassVar, Final, Generic, Literal, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Final, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from msgspec import Struct
@@ -10,8 +10,12 @@ from msgspec import Struct
 from scheduler.cache.arrays import Ints, Mask, Rows
 from scheduler.cache.change import Change, On
 from scheduler.cache.cluster import Cluster
+from scheduler.framework.victims import Candidate
 from scheduler.model.kinds import Kind
-from scheduler.model.objects import Pod
+from scheduler.model.objects import Amounts, Pod
+
+if TYPE_CHECKING:
+    from scheduler.framework.attempt import Attempt, Diagnosis
 
 MAX_SCORE = 100
 
@@ -39,6 +43,7 @@ class Rejection(NamedTuple):
 
     reason: str
     nodes: Mask
+    eviction_helps: bool = False  # whether the node might pass with some of its pods gone
 
 
 class Refusal(NamedTuple):
@@ -57,6 +62,13 @@ class Wait(NamedTuple):
     """Hold the pod's room, and ask again whenever the cluster changes, for at most this long."""
 
     seconds: float
+
+
+class Remedy(NamedTuple):
+    """PostFilter's answer: a sentence for the pod's message, and the ways to make room for it, best first."""
+
+    note: str
+    candidates: Sequence[Candidate] = ()
 
 
 class Api(Protocol):
@@ -95,6 +107,14 @@ class Plugin(Generic[Signature]):
             rejection.nodes[0] for rejection in self.filter(signature, np.array([change.row]))
         )
 
+    def minds(self, signature: Signature, other: Pod) -> bool:
+        """For preemption: whether this placed pod may be a reason for which the filter rejects its node."""
+        return True
+
+    def room(self, signature: Signature) -> Amounts | None:
+        """For preemption: the amounts that the filter wants free on a node, if it checks nothing else."""
+        return None
+
     def advise(self, signature: Signature, rows: Rows) -> str:
         """For `explain`: what would help on these nodes, which this plugin rejected."""
         return ""
@@ -115,8 +135,8 @@ class Plugin(Generic[Signature]):
         """`rows` may include rows without a node; answers for those are ignored."""
         raise NotImplementedError
 
-    def post_filter(self, pod: Pod) -> str:
-        """Runs when no node fits. The result is appended to the pod's message."""
+    def post_filter(self, attempt: "Attempt", diagnosis: "Diagnosis") -> Remedy | None:
+        """Runs when no node fits. None means that it has nothing to offer this pod."""
         raise NotImplementedError
 
     def pre_score(self, signature: Signature) -> OrSkip:

@@ -38,10 +38,12 @@ class Profile:
         cluster: Cluster,
         plugins: Mapping[str, Sequence[Plugin[Any]]],
         weights: Mapping[str, int],
+        served: frozenset[str],
     ) -> None:
         self.name = name
         self.cluster = cluster
         self.weights = weights
+        self.served = served  # the names of all our profiles
         self.stopwatch = Stopwatch()
         self.reserve_denials: Counter[str] = Counter()
         self.steps: list[Step] = []
@@ -54,7 +56,9 @@ class Profile:
             self.steps += made
             return made
 
-        judges = [plugin for point in ("preFilter", "filter", "preScore", "score") for plugin in plugins[point]]
+        judges = [
+            plugin for point in ("preFilter", "filter", "postFilter", "preScore", "score") for plugin in plugins[point]
+        ]
         normalizers = [plugin for plugin in plugins["score"] if defines(type(plugin), "normalize_score")]
         self.pre_enqueue = steps(plugins["preEnqueue"], "pre_enqueue")
         (self.queue_sort,) = steps(plugins["queueSort"], "queue_sort")

@@ -69,6 +69,7 @@ class Metrics:
             "pod_scheduling_sli_duration_seconds", "From entering the queue to being bound.", (0.01, 2, 20), "attempts"
         )
         self._pod_attempts = histogram("pod_scheduling_attempts", "Attempts that a bound pod took.", (1, 2, 5))
+        self._victims = histogram("preemption_victims", "Pods evicted for one pod at a time.", (1, 2, 7))
         self._point_seconds = histogram(
             "framework_extension_point_duration_seconds",
             "All plugins at an extension point, in a sample of attempts.",
@@ -114,6 +115,9 @@ class Metrics:
         self.attempted("scheduled", bind.profile, now - started)
         self._pod_attempts.observe(bind.attempts)
         self._sli_seconds.observe(now - bind.queued_at, str(bind.attempts) if bind.attempts < 15 else "15+")
+
+    def preempting(self, victims: int) -> None:
+        self._victims.observe(victims)
 
     def timed(self, profile: Profile) -> None:
         """Publishes what the profile's stopwatch has measured."""
@@ -166,6 +170,8 @@ class _State(Collector):
         sizes = {("nodes",): core.cluster.nodes.count, ("pods",): len(core.cluster.pods)}
         yield _family("plugin_method_calls_total", "Attempts that reached it.", ["plugin", "method"], self._calls)
         yield _family("plugin_method_failures_total", "Errors that it raised.", ["plugin", "method"], self._failures)
+        post_filters = sum(count for (_, point), count in self._calls.items() if point == "PostFilter")
+        yield _family("preemption_attempts_total", "Attempts that reached PostFilter.", [], {(): post_filters})
         yield _family("reserve_denied_total", "Chosen nodes refused after all.", ["plugin"], self._denials)
         yield _family("queue_incoming_pods_total", "Pods added to a queue, by cause.", ["queue", "event"], incoming)
         yield _family(

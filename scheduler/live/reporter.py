@@ -2,12 +2,12 @@
 
 import asyncio
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 import structlog
 
-from scheduler.core.actions import Bind
+from scheduler.core.actions import Bind, Evict
 from scheduler.core.scheduler import Core
 from scheduler.kube.client import ApiError
 from scheduler.kube.events import Event, EventRecorder, Subject
@@ -29,6 +29,7 @@ class _Told:
 
     wanted: Condition | None = None
     written: Condition | None = None
+    writing: asyncio.Lock = field(default_factory=asyncio.Lock)
     queued: bool = False
     gap: float = _FIRST_GAP_SECONDS
     next_write_at: float = 0
@@ -50,6 +51,18 @@ class Reporter:
         self._events.record(
             Event(_subject(bind.pod), bind.profile.name, "Normal", "Scheduled", "Binding", note, time.time_ns())
         )
+
+    def preempted(self, victim: Pod, action: Evict) -> None:
+        note = f"Preempted by pod {action.pod.uid} on node {action.node_name}"
+        self._events.record(
+            Event(_subject(victim), action.profile.name, "Normal", "Preempted", "Preempting", note, time.time_ns())
+        )
+
+    async def write_now(self, uid: str) -> None:
+        """Raises unless the pod's status is as we want it, or the pod no longer waits."""
+        told, entry = self._told.get(uid), self._core.queue.entries.get(uid)
+        if told and entry and told.wanted and uid not in self._core.placements:
+            await self._write(entry.pod, told, told.wanted)
 
     def unplaced(self, pod: Pod, condition: Condition) -> None:
         told = self._told.setdefault(pod.uid, _Told())
@@ -98,7 +111,14 @@ class Reporter:
             if told is None:
                 continue
             if entry and told.wanted and uid not in self._core.placements:
-                await self._write(entry.pod, told, told.wanted)
+                try:
+                    await self._write(entry.pod, told, told.wanted)
+                except NotLeaderError:
+                    pass
+                except ApiError as error:
+                    if not (error.passing or error.status == 409):
+                        log.warning("condition_not_written", pod=entry.pod.key, error=str(error))
+                        told.written = told.wanted
                 told.next_write_at = time.monotonic() + told.gap
                 told.gap = min(2 * told.gap, _LONGEST_GAP_SECONDS)
                 told.queued = False
@@ -107,23 +127,29 @@ class Reporter:
                 told.queued = False
 
     async def _write(self, pod: Pod, told: _Told, wanted: Condition) -> None:
+        async with told.writing:
+            if told.written != wanted:
+                await self._patch(pod, told, wanted)
+
+    async def _patch(self, pod: Pod, told: _Told, wanted: Condition) -> None:
         # After a write of ours, our copy of the pod may be too old to say what its condition is.
         if told.written is not None or pod.condition != wanted:
             condition = {"type": "PodScheduled", "status": "False", "reason": wanted.reason, "message": wanted.message}
             if pod.condition is None:
-                condition["lastTransitionTime"] = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+                condition["lastTransitionTime"] = timestamp()
+            status = {"conditions": [condition], "nominatedNodeName": wanted.nominated_node or None}
             # With the version, a patch that is overtaken by the pod's binding fails, and the condition stays true.
-            patch = {"metadata": {"resourceVersion": pod.version}, "status": {"conditions": [condition]}}
+            patch = {"metadata": {"resourceVersion": pod.version}, "status": status}
             try:
                 await self._writer.request("PATCH", f"{pod.path}/status", patch)
-            except NotLeaderError:
-                return
             except ApiError as error:
-                if error.passing or error.status == 409:
-                    return
                 if error.status != 404:
-                    log.warning("condition_not_written", pod=pod.key, error=str(error))
+                    raise
         told.written = wanted
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def _subject(pod: Pod) -> Subject:

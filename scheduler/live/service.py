@@ -15,7 +15,7 @@ from scheduler.cache.cluster import Cluster
 from scheduler.config.load import build_policy, notes
 from scheduler.config.profiles import Registry
 from scheduler.config.schema import Configuration
-from scheduler.core.actions import UNSCHEDULABLE, Action, Bind
+from scheduler.core.actions import UNSCHEDULABLE, Action, Bind, Evict
 from scheduler.core.scheduler import Core, Policy
 from scheduler.kube.client import Client
 from scheduler.kube.events import EventRecorder
@@ -23,6 +23,7 @@ from scheduler.kube.informer import check_access
 from scheduler.kube.lease import Elector, LeaseSettings
 from scheduler.kube.writer import Writer
 from scheduler.live.binder import Binder
+from scheduler.live.evictor import Evictor
 from scheduler.live.feed import Feed
 from scheduler.live.metrics import Metrics
 from scheduler.live.reporter import Reporter
@@ -69,6 +70,7 @@ class Service:
         self._reporter = Reporter(self._core, self._writer, self.events)
         self._feed = Feed(client, self._core, tasks, self._wakeup.set, self._pod_settled)
         self._binder = Binder(self._core, self._feed, self._writer, self._reporter, self.metrics)
+        self._evictor = Evictor(self._core, self._feed, self._writer, self._reporter)
 
     async def run(self) -> None:
         if self._elector:
@@ -102,6 +104,7 @@ class Service:
         log.warning("stopped_leading", lease=elector.settings.name)
         self._in_office = False
         self.events.set_open(False)
+        await self._evictor.abandon()
         await self._binder.abandon()
         self._reporter.forget_all()
         self._core.start_over(time.monotonic())
@@ -111,6 +114,7 @@ class Service:
         self._stopping = True
         log.info("stopping")
         await _within(_FINISH_BINDINGS_SECONDS, self._binder.finished())
+        await self._evictor.abandon()
         unsettled = await self._binder.abandon()
         self._reporter.forget_all()
         self._handed_over = self._leading()  # only Events are left, which cannot conflict with the next leader
@@ -170,7 +174,11 @@ class Service:
                 self._decide_slice()
             due = self._core.next_due()
             wait = None if due is None else due - time.monotonic()
-            backlog = self._binder.congested or (wait is not None and wait <= 0 and self._feed.current)
+            backlog = (
+                self._binder.congested
+                or self._evictor.congested
+                or (wait is not None and wait <= 0 and self._feed.current)
+            )
             self.events.set_open(self._leading() and not backlog)
             if wait is None or not self._may_decide():
                 await self._wakeup.wait()
@@ -198,6 +206,10 @@ class Service:
             started = time.monotonic()
 
     def _carry_out(self, action: Action, started: float) -> None:
+        if isinstance(action, Evict):
+            self.metrics.preempting(len(action.victims))
+            self._evictor.submit(action)
+            return
         seconds = time.monotonic() - started
         self.metrics.decided(seconds)
         if isinstance(action, Bind):

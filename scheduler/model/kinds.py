@@ -10,7 +10,7 @@ from msgspec import Raw, ValidationError, json
 
 from scheduler.model import wire
 from scheduler.model.errors import FieldError
-from scheduler.model.objects import ApiObject, Namespace, Node, Workload
+from scheduler.model.objects import ApiObject, Budget, Namespace, Node, Workload
 from scheduler.model.parse_pod import parse_pod
 from scheduler.model.parse_rules import parse_selector
 from scheduler.model.quantity import INT64_MAX, to_amount
@@ -56,13 +56,21 @@ def _node(node: wire.Node) -> Node:
 
 
 def _namespace(namespace: wire.Object) -> Namespace:
-    return Namespace(namespace.metadata.uid, namespace.metadata.name, namespace.metadata.labels)
+    return Namespace(namespace.metadata.uid, "Namespace", "", namespace.metadata.name, namespace.metadata.labels)
 
 
 def _workload(kind: str, workload: wire.Service | wire.ReplicaSet) -> Workload:
     meta, given = workload.metadata, workload.spec.selector
     selector = Selector.of(given) if isinstance(given, dict) else parse_selector(given, "spec.selector")
     return Workload(meta.uid, kind, intern(meta.namespace), meta.name, selector)
+
+
+def _budget(budget: wire.Budget) -> Budget:
+    meta, status, selector = budget.metadata, budget.status, parse_selector(budget.spec.selector, "spec.selector")
+    identity = meta.uid, "PodDisruptionBudget", meta.namespace, meta.name
+    return Budget(
+        *identity, selector, status.disruptions_allowed, frozenset(status.disrupted_pods), meta.resource_version
+    )
 
 
 def _workload_kind(name: str, api_version: str, shape: type[wire.Object]) -> Kind:
@@ -79,4 +87,5 @@ WORKLOADS = (
     _workload_kind("ReplicaSet", "apps/v1", wire.ReplicaSet),
     _workload_kind("StatefulSet", "apps/v1", wire.ReplicaSet),
 )
-KINDS = {kind.name: kind for kind in (NODE, NAMESPACE, *WORKLOADS, POD)}
+BUDGET = Kind("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets", json.Decoder(wire.Budget), _budget)
+KINDS = {kind.name: kind for kind in (NODE, NAMESPACE, *WORKLOADS, BUDGET, POD)}

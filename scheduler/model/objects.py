@@ -11,6 +11,8 @@ from scheduler.model.selectors import Labels, PodQuery, Selector, Value
 # Resource name and amount, sorted by name. CPU is in millicores; everything else is in whole units.
 Amounts = tuple[tuple[str, int], ...]
 
+NOT_STARTED = 2**40  # later than any pod that has
+
 
 class Requests(Value, frozen=True):
     """What a pod asks of its node."""
@@ -26,6 +28,8 @@ class Requests(Value, frozen=True):
 class PodSpec(Struct, frozen=True, eq=False, gc=False):
     scheduler_name: str
     priority: int = 0
+    preempts: bool = True
+    grace_seconds: int = 30
     requests: Requests = Requests()
     host_ports: tuple[HostPort, ...] = ()
     images: tuple[str, ...] = ()
@@ -41,10 +45,11 @@ class PodSpec(Struct, frozen=True, eq=False, gc=False):
 
 
 class Condition(Value, frozen=True):
-    """A `PodScheduled` condition whose status is False."""
+    """A `PodScheduled` condition whose status is False, and the nomination that is written with it."""
 
     reason: str
     message: str
+    nominated_node: str = ""
 
 
 class Pod(Struct, frozen=True, eq=False, gc=False):
@@ -57,7 +62,10 @@ class Pod(Struct, frozen=True, eq=False, gc=False):
     version: str = ""
     controller: tuple[str, str] | None = None  # kind and name
     terminating: bool = False
+    preempted: bool = False  # terminating because a scheduler evicted it
     finished: bool = False
+    started: int = NOT_STARTED  # seconds since 1970
+    nominated_node: str = ""
     failure: str = ""  # status.reason of a failed pod
     condition: Condition | None = None
 
@@ -89,20 +97,32 @@ class Node(Struct, frozen=True, gc=False):
     images: Mapping[str, int] = {}  # name to size in bytes
 
 
-class Namespace(Struct, frozen=True, gc=False):
-    uid: str
-    name: str
-    labels: Labels
-
-
-class Workload(Struct, frozen=True, gc=False):
-    """A Service or controller. Its selector says which pods default spreading keeps apart."""
+class Record(Struct, frozen=True, gc=False):
+    """An object other than a pod or a node."""
 
     uid: str
     kind: str
     namespace: str
     name: str
+
+
+class Namespace(Record, frozen=True):
+    labels: Labels
+
+
+class Workload(Record, frozen=True):
+    """A Service or controller. Its selector says which pods default spreading keeps apart."""
+
     selector: Selector
 
 
-ApiObject = Pod | Node | Namespace | Workload
+class Budget(Record, frozen=True):
+    """A PodDisruptionBudget."""
+
+    selector: Selector
+    allowed: int
+    disrupted: frozenset[str]  # the names of pods that `allowed` has already paid for
+    version: str
+
+
+ApiObject = Pod | Node | Record

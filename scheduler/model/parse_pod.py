@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from scheduler.model import wire
 from scheduler.model.errors import FieldError
-from scheduler.model.objects import Condition, Pod, PodSpec
+from scheduler.model.objects import NOT_STARTED, Condition, Pod, PodSpec
 from scheduler.model.parse_rules import parse_node_affinity, parse_pod_term, parse_spread
 from scheduler.model.requests import pod_requests
 from scheduler.model.rules import ANY_ADDRESS, AffinityTerm, HostPort, NodeRules
@@ -32,10 +32,12 @@ def parse_pod(pod: wire.Pod) -> Pod:
     namespace = intern(meta.namespace)
     node_name, pod.spec.node_name = intern(pod.spec.node_name), ""
 
-    condition, resize_infeasible = None, False
+    condition, resize_infeasible, preempted = None, False, False
     for each in status.conditions:
         if each.type == "PodScheduled" and each.status == "False":
-            condition = Condition(each.reason, each.message)
+            condition = Condition(each.reason, each.message, status.nominated_node_name)
+        elif each.type == "DisruptionTarget":
+            preempted = (each.status, each.reason) == ("True", "PreemptionByScheduler")
         elif each.type == "PodResizePending":
             resize_infeasible = each.reason == "Infeasible"
     controller = None
@@ -55,6 +57,9 @@ def parse_pod(pod: wire.Pod) -> Pod:
         version=meta.resource_version,
         controller=controller,
         terminating=meta.deletion_timestamp is not None,
+        preempted=preempted and meta.deletion_timestamp is not None,
+        started=int(status.start_time.timestamp()) if status.start_time else NOT_STARTED,
+        nominated_node=status.nominated_node_name,
         finished=status.phase in ("Succeeded", "Failed"),
         failure=status.reason if status.phase == "Failed" else "",
         condition=condition,
@@ -93,7 +98,9 @@ def _parse_spec(fields_read: bytes) -> PodSpec:
     sidecars = [container for container in spec.init_containers if container.restart_policy == "Always"]
     return PodSpec(
         scheduler_name=spec.scheduler_name,
-        priority=spec.priority,
+        priority=max(-(2**31), min(spec.priority, 2**31 - 1)),
+        preempts=spec.preemption_policy != "Never",
+        grace_seconds=spec.termination_grace_period_seconds,
         requests=pod_requests(spec, statuses, resize_infeasible),
         host_ports=tuple(
             HostPort(port.host_port, port.protocol or "TCP", port.host_ip or ANY_ADDRESS)

@@ -48,6 +48,11 @@ def parse_resources(resources: wire.ResourceList, path: str) -> Milli:
     return parsed
 
 
+def shortage(resource: str) -> str:
+    """kube-scheduler's words for a node that lacks it."""
+    return "Too many pods" if resource == "pods" else f"Insufficient {resource}"
+
+
 def is_scalar(resource: str) -> bool:
     """Whether this is a counted resource besides CPU, memory and ephemeral storage, such as a GPU."""
     return "/" in resource or resource.startswith(("hugepages-", "attachable-volumes-"))

@@ -1,5 +1,6 @@
 """The parts of the API's JSON that scheduling reads. Decoding skips every field that is not named here."""
 
+from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct, field
@@ -147,6 +148,8 @@ class PodSpec(Wire):
     node_name: str = ""
     scheduler_name: str = "default-scheduler"
     priority: int = 0
+    preemption_policy: str = ""
+    termination_grace_period_seconds: int = 30
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
     resources: Resources | None = None
@@ -175,6 +178,8 @@ class Condition(Wire):
 
 
 class PodStatus(Wire):
+    nominated_node_name: str = ""
+    start_time: datetime | None = None
     phase: str = ""
     reason: str = ""
     conditions: tuple[Condition, ...] = ()
@@ -225,3 +230,17 @@ class ReplicaSet(Object):
     """Also a StatefulSet."""
 
     spec: SelectsByExpressions = field(default_factory=SelectsByExpressions)
+
+
+class BudgetSpec(Wire):
+    selector: LabelSelector | None = None
+
+
+class BudgetStatus(Wire):
+    disruptions_allowed: int = 0
+    disrupted_pods: dict[str, str] = {}
+
+
+class Budget(Object):
+    spec: BudgetSpec = field(default_factory=BudgetSpec)
+    status: BudgetStatus = field(default_factory=BudgetStatus)

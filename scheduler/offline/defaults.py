@@ -6,12 +6,13 @@ from typing import Any
 from scheduler.model.errors import FieldError, did_you_mean
 
 Manifest = dict[str, Any]
+Priority = tuple[int, str]  # a PriorityClass's value and preemptionPolicy
 
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
-SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+SYSTEM_PRIORITIES = {"system-cluster-critical": (2_000_000_000, ""), "system-node-critical": (2_000_001_000, "")}
 
 
-def fill_in(kind: str, manifest: Manifest, priorities: Mapping[str, int]) -> None:
+def fill_in(kind: str, manifest: Manifest, priorities: Mapping[str, Priority]) -> None:
     """`priorities` has each PriorityClass's value, and under "" the global default's."""
     metadata = manifest["metadata"]
     if kind == "Namespace":
@@ -24,7 +25,7 @@ def fill_in(kind: str, manifest: Manifest, priorities: Mapping[str, int]) -> Non
         _fill_in_pod(manifest["spec"], metadata.get("labels", {}), priorities)
 
 
-def _fill_in_pod(spec: Manifest, labels: Mapping[str, str], priorities: Mapping[str, int]) -> None:
+def _fill_in_pod(spec: Manifest, labels: Mapping[str, str], priorities: Mapping[str, Priority]) -> None:
     _check_words(spec, "tolerations", "effect", ("", *_EFFECTS))
     _check_words(spec, "tolerations", "operator", ("", "Equal", "Exists", "Gt", "Lt"))
     containers = [*spec.get("initContainers", ()), *spec.get("containers", ())]
@@ -47,7 +48,8 @@ def _fill_in_pod(spec: Manifest, labels: Mapping[str, str], priorities: Mapping[
         if name and name not in priorities:
             hint = did_you_mean(name, priorities) or "; add it to them"
             raise FieldError("spec.priorityClassName", f"no PriorityClass {name!r} is in the files{hint}")
-        spec["priority"] = priorities.get(name, 0)
+        spec["priority"], policy = priorities.get(name, (0, ""))
+        spec.setdefault("preemptionPolicy", policy)
 
     for side in ("podAffinity", "podAntiAffinity"):
         for terms in spec.get("affinity", {}).get(side, {}).values():

@@ -11,6 +11,7 @@ from scheduler.framework.attempt import Attempt
 from scheduler.framework.profile import Profile
 from scheduler.framework.step import PluginError
 from scheduler.framework.unsupported import why_unsupported
+from scheduler.framework.victims import Candidate
 from scheduler.model.objects import Pod
 from scheduler.offline.manifests import Snapshot
 
@@ -39,6 +40,7 @@ class Explanation:
     message: str = ""
     nodes: list[NodeVerdict] = field(default_factory=list)
     rejected: list[RejectedGroup] = field(default_factory=list)
+    preemption: Candidate | None = None
     causes: list[str] = field(default_factory=list)  # plain ones, that come before any node is looked at
 
 
@@ -88,14 +90,17 @@ def _judge(pod: Pod, profile: Profile, verdicts: dict[int, NodeVerdict], result:
                 verdict.scores[name] = score
                 verdict.total += score
     else:
-        result.message = attempt.diagnose().message
+        diagnosis = attempt.diagnose()
+        remedy = attempt.remedy(diagnosis)[1]
+        result.message = f"{diagnosis.message} {remedy.note}".rstrip()
+        result.preemption = remedy.candidates[0] if remedy.candidates else None
     if gated := profile.gate(pod):
         result.message = gated[1].reason
         result.causes.append(f"it is not tried while {result.message}")
 
     authors = {}
     for plugins, rejections in attempt.rejections():
-        for reason, nodes in rejections:
+        for reason, nodes, _ in rejections:
             authors[reason] = plugins[0]
             for row in (nodes & profile.cluster.nodes.present).nonzero()[0].tolist():
                 verdicts[row].reasons.append(reason)

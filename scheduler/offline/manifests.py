@@ -18,7 +18,7 @@ from scheduler.model.kinds import KINDS, Kind
 from scheduler.model.objects import ApiObject, Namespace, Pod, PodSpec
 from scheduler.model.spelling import check_near_misses
 from scheduler.offline import files
-from scheduler.offline.defaults import SYSTEM_PRIORITIES, fill_in
+from scheduler.offline.defaults import SYSTEM_PRIORITIES, Priority, fill_in
 
 _FOLDED_KINDS = {name.casefold() for name in KINDS}
 
@@ -35,13 +35,15 @@ class Snapshot:
         return [each for each in self.objects if isinstance(each, Pod)]
 
     def load_into(self, cluster: Cluster) -> None:
-        """Everything but the pending pods."""
+        """Everything but the pending pods, of which only the nominations count."""
         for subject in self.objects:
             if not isinstance(subject, Pod):
                 cluster.set_object(subject, exists=True)
         for pod in self.pods:
             if pod.node_name and not pod.finished:
                 cluster.set_pod(pod.uid, pod)
+            elif pod.nominated_node and not (pod.finished or pod.terminating):
+                cluster.nominations.set(pod, pod.nominated_node)
 
 
 class _Identity(Struct, rename="camel", gc=False):
@@ -62,6 +64,7 @@ class _Head(Struct, rename="camel", gc=False):
 class _PriorityClass(Struct, rename="camel"):
     value: int = 0
     global_default: bool | None = None
+    preemption_policy: str | None = None
 
 
 class _Found(NamedTuple):
@@ -105,7 +108,7 @@ def read_manifests(paths: list[str], namespace: str) -> Snapshot:
     snapshot.objects = list(by_name.values())
     # Every namespace has this label, whether or not the files define the namespace.
     for name in sorted({pod.namespace for pod in snapshot.pods if f"Namespace {pod.namespace}" not in by_name}):
-        snapshot.objects.append(Namespace(name, name, {"kubernetes.io/metadata.name": name}))
+        snapshot.objects.append(Namespace(name, "Namespace", "", name, {"kubernetes.io/metadata.name": name}))
     if skipped := Counter(each.kind for each in found if each.kind not in (*KINDS, "PriorityClass")):
         snapshot.skipped = True
         listed = ", ".join(f"{count} {kind}" for kind, count in skipped.items())
@@ -134,7 +137,7 @@ def _objects_in(raw: Raw, file: str, position: str, implied_kind: str, problems:
         yield _Found(file, kind, head.metadata or _Identity(), raw)
 
 
-def _priorities(found: list[_Found], problems: list[str]) -> dict[str, int]:
+def _priorities(found: list[_Found], problems: list[str]) -> dict[str, Priority]:
     priorities = dict(SYSTEM_PRIORITIES)
     for each in found:
         if each.kind == "PriorityClass" and each.identity.name:
@@ -143,11 +146,16 @@ def _priorities(found: list[_Found], problems: list[str]) -> dict[str, int]:
             except ValidationError as error:
                 problems.append(f"{each.where}: PriorityClass {each.identity.name}: {FieldError.from_msgspec(error)}")
                 continue
-            priorities |= dict.fromkeys([each.identity.name, *([""] if given.global_default else [])], given.value)
+            priorities |= dict.fromkeys(
+                [each.identity.name, *([""] if given.global_default else [])],
+                (given.value, given.preemption_policy or ""),
+            )
     return priorities
 
 
-def _read(found: _Found, kind: Kind, key: str, priorities: dict[str, int], problems: list[str]) -> ApiObject | None:
+def _read(
+    found: _Found, kind: Kind, key: str, priorities: dict[str, Priority], problems: list[str]
+) -> ApiObject | None:
     """The object, with its name for a UID: copies of one manifest that differ only in name are different objects."""
     identity = found.identity
     try:
@@ -164,7 +172,7 @@ def _read(found: _Found, kind: Kind, key: str, priorities: dict[str, int], probl
     return subject
 
 
-def _parse(found: _Found, kind: Kind, priorities: dict[str, int]) -> ApiObject:
+def _parse(found: _Found, kind: Kind, priorities: dict[str, Priority]) -> ApiObject:
     identity = found.identity
     if identity.uid and identity.creation_timestamp:  # it came from an API server, and most likely needs nothing
         with suppress(FieldError):

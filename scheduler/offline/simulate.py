@@ -1,12 +1,13 @@
 """Places every pending pod with the same core as the live scheduler, on a clock that never moves."""
 
+from collections.abc import Iterator
 from random import Random
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from scheduler.cache.cluster import Cluster
-from scheduler.core.actions import Bind
+from scheduler.core.actions import Action, Bind, Evict
 from scheduler.core.scheduler import Core, Policy
 from scheduler.model.objects import PodSpec
 from scheduler.offline.manifests import Snapshot
@@ -14,11 +15,12 @@ from scheduler.offline.manifests import Snapshot
 _SEED = 0  # for ties, so that the same files always give the same answer
 
 
-class Outcome(Struct, gc=False):
+class Outcome(Struct, gc=False, omit_defaults=True):
     namespace: str
     name: str
-    node: str | None = None
-    message: str = ""
+    node: str | None
+    message: str
+    victims: list[str] = []
 
 
 def simulate(snapshot: Snapshot, policy: Policy, cluster: Cluster) -> list[Outcome]:
@@ -35,13 +37,33 @@ def simulate(snapshot: Snapshot, policy: Policy, cluster: Cluster) -> list[Outco
             adopted[pod.spec] = replace(pod.spec, scheduler_name=profile.name)
         core.seen(replace(pod, spec=adopted[pod.spec]), 0)
         refusal = profile.gate(pod)
-        outcomes[pod.uid] = Outcome(pod.namespace, pod.name, message=refusal[1].reason if refusal else "")
+        outcomes[pod.uid] = Outcome(pod.namespace, pod.name, None, refusal[1].reason if refusal else "")
 
-    for action in core.decide(0):
+    for action in _decisions(core):
         outcome = outcomes[action.pod.uid]
         if isinstance(action, Bind):
             outcome.node, outcome.message = action.node_name, ""
             core.seen(replace(action.pod, node_name=action.node_name), 0)
+        elif isinstance(action, Evict):
+            for victim in action.victims:
+                outcome.victims.append(victim.key)
+                core.gone(victim, 0)
+                if placed := outcomes.get(victim.uid):
+                    placed.node, placed.message = None, f"preempted by {action.pod.key}"
         else:
             outcome.message = action.condition.message
     return list(outcomes.values())
+
+
+def _decisions(core: Core) -> Iterator[Action]:
+    """With no clock, a pod that is already on its way out leaves as soon as a nominee waits on its node."""
+    while True:
+        yield from core.decide(0)
+        cluster = core.cluster
+        awaited = [
+            pod for pod in cluster.pods.values() if pod.terminating and pod.node_name in cluster.nominations.by_node
+        ]
+        if not awaited:
+            return
+        for pod in awaited:
+            core.gone(pod, 0)

@@ -46,7 +46,7 @@ class InterPodAffinity(Plugin[Terms]):
         hard_pod_affinity_weight: Annotated[int, Meta(ge=0, le=100)] = 1
         ignore_preferred_terms_of_existing_pods: bool = False
 
-    wakes_on = ~(On.NodeUpdateTaint | On.NodeUpdateAllocatable | On.WorkloadUpdate)
+    wakes_on = On.NodeAdd | On.NodeDelete | On.NodeUpdateLabel | On.AssignedPod | On.NamespaceUpdate
     watches = (NAMESPACE,)
 
     def __init__(self, args: Args, cluster: Cluster) -> None:
@@ -100,9 +100,11 @@ class InterPodAffinity(Plugin[Terms]):
         if terms.company:
             yield Rejection("node(s) didn't match pod affinity rules", ~self._in_company(terms.company)[rows])
         for key, query in terms.avoids:
-            yield Rejection("node(s) didn't match pod anti-affinity rules", self._near(key, query, rows))
+            yield Rejection("node(s) didn't match pod anti-affinity rules", self._near(key, query, rows), True)
         for key, term in terms.avoided_by:
-            yield Rejection("node(s) didn't satisfy existing pods anti-affinity rules", self._near(key, term, rows))
+            yield Rejection(
+                "node(s) didn't satisfy existing pods anti-affinity rules", self._near(key, term, rows), True
+            )
 
     def _in_company(self, company: Company) -> Mask:
         near = [self._near(key, company.query, self.nodes.all_rows) for key in company.topology_keys]
@@ -129,6 +131,9 @@ class InterPodAffinity(Plugin[Terms]):
         shares = (scores - least) / (highest(scores) - least or 1)
         shares *= MAX_SCORE
         return shares.astype(np.int64)
+
+    def minds(self, terms: Terms, other: Pod) -> bool:
+        return any(_among(others, other) for _, others in terms.avoids + terms.avoided_by)
 
     def hint(self, terms: Terms, change: Change) -> bool:
         old, new = change.old_pod, change.new_pod

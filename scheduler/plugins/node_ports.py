@@ -37,10 +37,13 @@ class NodePorts(Plugin[Ports]):
             if port.clashes_with(held)
         ]
         if holders:
-            yield Rejection("node(s) didn't have free ports for the requested pod ports", np.any(holders, axis=0))
+            yield Rejection("node(s) didn't have free ports for the requested pod ports", np.any(holders, axis=0), True)
+
+    def minds(self, wanted: Ports, other: Pod) -> bool:
+        return not fits(wanted, other.spec.host_ports)
 
     def hint(self, wanted: Ports, change: Change) -> bool:
-        if change.old_pod and fits(wanted, change.old_pod.spec.host_ports):
+        if change.old_pod and not self.minds(wanted, change.old_pod):
             return False
         return super().hint(wanted, change)
 

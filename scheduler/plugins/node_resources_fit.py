@@ -21,9 +21,10 @@ from scheduler.framework.scoring import (
     weighted,
 )
 from scheduler.model.errors import FieldError
-from scheduler.model.objects import Pod, Requests
+from scheduler.model.objects import Amounts, Pod, Requests
 from scheduler.model.parse_rules import check_label_key
 from scheduler.model.quantity import format_amount
+from scheduler.model.requests import shortage
 
 _SHAPE_MAX_SCORE = 10
 
@@ -73,12 +74,11 @@ class NodeResourcesFit(Plugin[Requests]):
         return pod.spec.requests
 
     def filter(self, requests: Requests, rows: Rows) -> Iterator[Rejection]:
-        for name, amount in self._needs(requests):
-            reason = "Too many pods" if name == "pods" else f"Insufficient {name}"
-            yield Rejection(reason, self.nodes.at(self.nodes.resource(name).free, rows) < amount)
+        for name, amount in self.room(requests):
+            yield Rejection(shortage(name), self.nodes.at(self.nodes.resource(name).free, rows) < amount, True)
 
-    def _needs(self, requests: Requests) -> list[tuple[str, int]]:
-        return [("pods", 1)] + [need for need in requests.amounts if not ("/" in need[0] and self._ignores(need[0]))]
+    def room(self, requests: Requests) -> Amounts:
+        return (("pods", 1), *[need for need in requests.amounts if not ("/" in need[0] and self._ignores(need[0]))])
 
     def _ignores(self, name: str) -> bool:
         return "kubernetes.io/" not in name and (
@@ -102,7 +102,7 @@ class NodeResourcesFit(Plugin[Requests]):
 
     def advise(self, requests: Requests, rows: Rows) -> str:
         shortages = []
-        for name, amount in self._needs(requests):
+        for name, amount in self.room(requests):
             free = self.nodes.resource(name).free[rows]
             short = np.flatnonzero(free < amount)
             if not len(short):

@@ -62,7 +62,7 @@ class PodTopologySpread(Plugin[Rules]):
         defaulting_type: Literal["System", "List"] = "System"
         default_constraints: tuple[wire.SpreadConstraint, ...] = ()
 
-    wakes_on = ~(On.NodeUpdateAllocatable | On.NamespaceUpdate)
+    wakes_on = On.NodeAdd | On.NodeDelete | On.NodeUpdateLabel | On.NodeUpdateTaint | On.AssignedPod | On.WorkloadUpdate
 
     def __init__(self, args: Args, cluster: Cluster) -> None:
         super().__init__(args, cluster)
@@ -144,7 +144,7 @@ class PodTopologySpread(Plugin[Rules]):
                 yield Rejection(f"{_SKEWED} (missing required label)", codes == MISSING)
             per_domain = self._per_domain(rule)
             most = self._fewest(rule, per_domain) + rule.constraint.max_skew - rule.counts_itself
-            yield Rejection(_SKEWED, (per_domain > most).take(codes))
+            yield Rejection(_SKEWED, (per_domain > most).take(codes), True)
 
     def pre_score(self, rules: Rules) -> OrSkip:
         return None if rules.soft else SKIP
@@ -177,6 +177,9 @@ class PodTopologySpread(Plugin[Rules]):
         if most <= 0:
             return MAX_SCORE * labelled.astype(np.int64)
         return MAX_SCORE * (most + lowest(scores[labelled]) - scores) // most * labelled
+
+    def minds(self, rules: Rules, other: Pod) -> bool:
+        return any(selects(rule.query, other) for rule in rules.hard)
 
     def hint(self, rules: Rules, change: Change) -> bool:
         if change.what is On.WorkloadUpdate:

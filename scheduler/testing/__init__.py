@@ -1,5 +1,5 @@
 """Short builders of manifests, for tests, benchmarks and the demo."""
 
-from scheduler.testing.builders import Manifest, namespace, node, parse, pod, pod_term, service, spread
+from scheduler.testing.builders import Manifest, budget, namespace, node, parse, pod, pod_term, service, spread
 
-__all__ = ["Manifest", "namespace", "node", "parse", "pod", "pod_term", "service", "spread"]
+__all__ = ["Manifest", "budget", "namespace", "node", "parse", "pod", "pod_term", "service", "spread"]

@@ -90,6 +90,16 @@ def service(name: str, selector: Strings, namespace: str = "default") -> Manifes
     }
 
 
+def budget(name: str, selector: Strings, allowed: int = 0, namespace: str = "default") -> Manifest:
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": name, "namespace": namespace},
+        "spec": {"selector": {"matchLabels": dict(selector)}, "maxUnavailable": allowed},
+        "status": {"disruptionsAllowed": allowed},
+    }
+
+
 def spread(labels: Strings, key: str = ZONE_LABEL, *, hard: bool = True, **fields: Any) -> Manifest:
     """A topology spread constraint over the pods with these labels."""
     when = "DoNotSchedule" if hard else "ScheduleAnyway"

@@ -101,7 +101,7 @@ def test_points_override_multi_point():
 
 
 def test_only_the_kinds_that_enabled_plugins_read_are_watched():
-    lean = plugins(multiPoint={"disabled": names("InterPodAffinity", "PodTopologySpread")})
+    lean = plugins(multiPoint={"disabled": names("*"), "enabled": names("PrioritySort", "NodePorts", "DefaultBinder")})
     assert [kind.name for kind in policy_for(Cluster(), [lean]).watches] == ["Node", "Pod"]
 
 
@@ -122,7 +122,7 @@ def test_kube_schedulers_own_default_is_accepted_and_has_our_weights(plane, tmp_
     def profile(*arguments):
         return yaml.safe_load(berth("config", "default", *arguments).stdout)["profiles"][0]
 
-    assert "DefaultPreemption" in berth("config", "check", theirs).stderr
+    assert "DynamicResources" in berth("config", "check", theirs).stderr
     assert profile("--config", theirs) | {"schedulerName": "berth"} == profile()
 
 

@@ -1,7 +1,7 @@
 from typing import ClassVar
 
 from scheduler.core.actions import SCHEDULER_ERROR
-from scheduler.framework.plugin import Plugin, Reads, Refusal, Rejection, Wait
+from scheduler.framework.plugin import Plugin, Reads, Refusal, Rejection, Remedy, Wait
 from scheduler.testing import node, parse, pod
 from tests.support.core import core_with, outcomes, see
 from tests.support.tables import cases
@@ -117,8 +117,8 @@ def test_a_pod_that_is_deleted_while_it_waits_is_never_bound():
 
 def test_post_filter_adds_to_the_message():
     class Consoling(Plugin):
-        def post_filter(self, pod):
-            return "Try later."
+        def post_filter(self, attempt, diagnosis):
+            return Remedy("Try later.")
 
     core = core_with(node("a"), pod("p", cpu="5"), plugins=[Consoling])
     assert outcomes(core) == {"p": "0/1 nodes are available: 1 Insufficient cpu. Try later."}

@@ -36,30 +36,37 @@ def _extender(feasible):
             server.shutdown()
 
 
+@contextmanager
+def scheduling(plane, folder, profiles, evicts_at_once=False, **fields):
+    """Each pod is tried once. With `evicts_at_once`, its victims are deleted before its condition is written."""
+    config = configuration(
+        *profiles,
+        clientConnection={"kubeconfig": str(plane.kubeconfig), "qps": 5000, "burst": 5000},
+        leaderElection={"leaderElect": False},
+        percentageOfNodesToScore=100,
+        podInitialBackoffSeconds=3600,
+        podMaxBackoffSeconds=3600,
+        **fields,
+    )
+    command = [
+        binaries.find("kube-scheduler"),
+        f"--config={save(folder / 'kube-scheduler.json', config)}",
+        "--secure-port=0",
+        "--vmodule=schedule_one=10",
+        f"--feature-gates=SchedulerPopFromBackoffQ=false,SchedulerAsyncPreemption={not evicts_at_once}",
+    ]
+    with running(command, folder / "kube-scheduler.log"):
+        yield
+
+
 def decisions(plane, profiles, pods, folder):
     """Creates each pod in turn, and leaves it pending. None affects another, since each is tried once and alone."""
     feasible, messages = {}, {}
+    no_preemption = {"postFilter": {"disabled": [{"name": "*"}]}}
+    profiles = [each | {"plugins": each.get("plugins", {}) | no_preemption} for each in profiles]
     with _extender(feasible) as url:
-        config = configuration(
-            *(
-                each | {"plugins": each.get("plugins", {}) | {"postFilter": {"disabled": [{"name": "*"}]}}}
-                for each in profiles
-            ),
-            clientConnection={"kubeconfig": str(plane.kubeconfig), "qps": 5000, "burst": 5000},
-            leaderElection={"leaderElect": False},
-            percentageOfNodesToScore=100,
-            podInitialBackoffSeconds=3600,
-            podMaxBackoffSeconds=3600,
-            extenders=[{"urlPrefix": url, "filterVerb": "filter", "bindVerb": "bind", "nodeCacheCapable": True}],
-        )
-        command = [
-            binaries.find("kube-scheduler"),
-            f"--config={save(folder / 'kube-scheduler.json', config)}",
-            "--secure-port=0",
-            "--vmodule=schedule_one=10",
-            "--feature-gates=SchedulerPopFromBackoffQ=false",
-        ]
-        with running(command, folder / "kube-scheduler.log"):
+        extender = {"urlPrefix": url, "filterVerb": "filter", "bindVerb": "bind", "nodeCacheCapable": True}
+        with scheduling(plane, folder, profiles, extenders=[extender]):
             for pod in pods:
                 plane.create([pod])
                 name = pod["metadata"]["name"]

@@ -1,26 +1,15 @@
 """`explain` against the real kube-scheduler, on seeded random clusters. BERTH_SEEDS=50 runs more of them."""
 
 import os
-from contextlib import suppress
 
 import pytest
 
-from scheduler.kube.client import ApiError
-from scheduler.testing import namespace, node, pod, pod_term, spread
+from scheduler.testing import node, pod, pod_term, spread
 from tests.parity import kube_scheduler
 from tests.parity.decisions import ours
 from tests.support.cli import berth_json, configuration, save
 from tests.support.live import pod_path
-from tests.support.random_cluster import NAMESPACES, PROFILES, Generator
-
-
-@pytest.fixture
-def namespaces(plane):
-    manifests = [namespace(name, labels) for name, labels in NAMESPACES.items()]
-    for manifest in manifests:
-        with suppress(ApiError):  # it exists
-            plane.create([manifest])
-    return manifests
+from tests.support.random_cluster import PROFILES, Generator
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("BERTH_SEEDS", "6"))))

@@ -5,7 +5,7 @@ from random import Random
 
 from scheduler.cache.cluster import Cluster
 from scheduler.config.load import build_policy, parse_configuration
-from scheduler.core.actions import Bind
+from scheduler.core.actions import Bind, Evict
 from scheduler.core.scheduler import Core
 from scheduler.offline.explain import explain
 from scheduler.registry import BUILT_IN
@@ -39,6 +39,7 @@ def outcomes(core, now=0):
     return {
         action.pod.name: action.node_name if isinstance(action, Bind) else action.condition.message
         for action in core.decide(now)
+        if not isinstance(action, Evict)
     }
 
 

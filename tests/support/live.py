@@ -13,6 +13,7 @@ from urllib.request import urlopen
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from scheduler.kube.client import ApiError
 from scheduler.sandbox.processes import free_ports, running, wait_for
 from tests.support.cli import BERTH, save
 
@@ -107,11 +108,20 @@ def delete_pod(plane, name, namespace="default"):
     plane.request("DELETE", f"{pod_path(name, namespace)}?gracePeriodSeconds=0")
 
 
+def priority_class(plane, value):
+    with suppress(ApiError):  # it exists
+        plane.request(
+            "POST", "/apis/scheduling.k8s.io/v1/priorityclasses", {"metadata": {"name": f"p{value}"}, "value": value}
+        )
+    return f"p{value}"
+
+
 def wipe(plane):
     at_once = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
     plane.request("DELETE", "/api/v1/nodes")
     for api, plurals in {
         "/api/v1": ["pods", "events", "services", "configmaps", "replicationcontrollers"],
+        "/apis/policy/v1": ["poddisruptionbudgets"],
         "/apis/apps/v1": ["replicasets", "statefulsets"],
         "/apis/coordination.k8s.io/v1": ["leases"],
     }.items():

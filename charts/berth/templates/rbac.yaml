@@ -21,7 +21,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, delete]
   - apiGroups: [""]
     resources: [pods/binding]
     verbs: [create]
@@ -33,6 +33,9 @@ rules:
     verbs: [list, watch]
   - apiGroups: [apps]
     resources: [replicasets, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
     verbs: [list, watch]
   - apiGroups: [events.k8s.io]
     resources: [events]

@@ -1,0 +1,50 @@
+"""Whether a pod fits on one node, asked afresh. Trials ask it often, so it is neither cached nor counted as a call."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scheduler.framework.plugin import SKIP, Only, Plugin, Refusal
+from scheduler.framework.profile import Profile
+from scheduler.model.objects import Pod
+
+
+class Objection(NamedTuple):
+    plugin: Plugin[Any]
+    reasons: list[str]
+
+
+def objection(profile: Profile, pod: Pod, row: int) -> Objection | None:
+    """The first plugin that refuses the node. The pod must fit both with the nominees ahead of it and without them."""
+    return objection_of_nominees(profile, pod, row) or _objection(profile, pod, row)
+
+
+def objection_of_nominees(profile: Profile, pod: Pod, row: int) -> Objection | None:
+    cluster = profile.cluster
+    nominees = cluster.nominations.ahead_of(pod, cluster.nodes.name(row))
+    if not nominees:
+        return None
+    with cluster.trial():
+        for nominee in nominees:
+            cluster.set_pod(nominee.uid, nominee)
+        return _objection(profile, pod, row)
+
+
+def _objection(profile: Profile, pod: Pod, row: int) -> Objection | None:
+    rows, prepared = np.array([row]), {step.plugin for step in profile.pre_filter}
+    for step in profile.filter:
+        plugin = step.plugin
+        try:
+            signature = plugin.sign(pod)
+            answer = plugin.pre_filter(signature) if plugin in prepared else None
+            if isinstance(answer, Refusal):
+                return Objection(plugin, [answer.reason])
+            if isinstance(answer, Only) and profile.cluster.nodes.name(row) not in answer.names:
+                return Objection(plugin, [f"node(s) didn't satisfy plugin(s) [{step.name}]"])
+            if answer is not SKIP:
+                reasons = [rejection.reason for rejection in plugin.filter(signature, rows) if rejection.nodes[0]]
+                if reasons:
+                    return Objection(plugin, reasons if plugin.gives_every_reason else reasons[:1])
+        except Exception as error:
+            raise step.failed(error) from error
+    return None

@@ -1,0 +1,99 @@
+"""Evicts a preemptor's victims in the background, and only while that pod still needs their room."""
+
+import asyncio
+import time
+from itertools import islice
+
+import structlog
+
+from scheduler.core.actions import Evict
+from scheduler.core.scheduler import Core
+from scheduler.kube.client import ApiError, retry_delays
+from scheduler.kube.writer import NotLeaderError, Writer
+from scheduler.live.feed import Feed
+from scheduler.live.reporter import Reporter, timestamp
+from scheduler.model.objects import Pod
+
+log = structlog.get_logger()
+
+_CONNECTIONS = 16
+_TRIES = 6
+
+
+class Evictor:
+    def __init__(self, core: Core, feed: Feed, writer: Writer, reporter: Reporter) -> None:
+        self._core = core
+        self._feed = feed
+        self._writer = writer
+        self._reporter = reporter
+        self._connections = asyncio.Semaphore(_CONNECTIONS)
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    @property
+    def congested(self) -> bool:
+        return len(self._tasks) > _CONNECTIONS
+
+    def submit(self, action: Evict) -> None:
+        task = asyncio.create_task(self._carry_out(action))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.remove)
+
+    async def abandon(self) -> None:
+        """The nomination is on the pod, so the next leader finishes the job."""
+        for task in self._tasks:
+            task.cancel()
+        if self._tasks:
+            await asyncio.wait(self._tasks)
+
+    async def _carry_out(self, action: Evict) -> None:
+        left, failure = list(action.victims), None
+        for delay in islice(retry_delays(), _TRIES):
+            try:
+                await self._feed.synced()
+                async with self._connections:
+                    # First, so that the room is still held if we crash after an eviction.
+                    await self._reporter.write_now(action.pod.uid)
+                    while left and self._still_wanted(action):
+                        await self._evict(left[0], action)
+                        del left[0]
+                failure = None
+                break
+            except NotLeaderError:
+                return
+            except ApiError as error:
+                failure = error
+                if not (error.passing or error.status == 409):
+                    break
+                await asyncio.sleep(delay)
+        if left:
+            self._core.eviction_stopped(action, left, failure, time.monotonic())
+        self._feed.wake()
+
+    def _still_wanted(self, action: Evict) -> bool:
+        cluster = self._core.cluster
+        return cluster.nominations.node_of(action.pod.uid) == action.node_name and bool(
+            cluster.nodes.get(action.node_name)
+        )
+
+    async def _evict(self, victim: Pod, action: Evict) -> None:
+        current = self._core.cluster.pods.get(victim.uid)
+        if current is None or current.terminating or current.node_name != action.node_name:
+            return
+        condition = {
+            "type": "DisruptionTarget",
+            "status": "True",
+            "reason": "PreemptionByScheduler",
+            "message": f"{action.profile.name}: preempting to accommodate a higher priority pod",
+            "lastTransitionTime": timestamp(),
+        }
+        patch = {"metadata": {"uid": victim.uid}, "status": {"conditions": [condition]}}
+        try:
+            await self._writer.request("PATCH", f"{victim.path}/status", patch)
+            await self._writer.request("DELETE", victim.path, {"preconditions": {"uid": victim.uid}})
+        except ApiError as error:
+            # It is gone, or the UID shows that a newer pod has its name.
+            if error.about == victim.name and (error.status == 404 or "uid" in str(error).lower()):
+                return
+            raise
+        self._reporter.preempted(victim, action)
+        log.info("pod_preempted", pod=victim.key, node=action.node_name, preemptor=action.pod.key)
