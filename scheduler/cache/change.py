@@ -3,7 +3,7 @@
 from enum import Flag, auto
 from typing import NamedTuple
 
-from scheduler.model.objects import Node, Pod
+from scheduler.model.objects import Node, Pod, Record
 
 
 class On(Flag):
@@ -19,6 +19,7 @@ class On(Flag):
     AssignedPodUpdate = auto()  # its labels or requests changed, or it began to terminate
     NamespaceUpdate = auto()
     BudgetUpdate = auto()
+    StorageUpdate = auto()  # of a claim, a volume, or any other storage object
     WorkloadUpdate = auto()  # a Service or controller came, went or changed its selector
 
     AssignedPod = AssignedPodAdd | AssignedPodDelete | AssignedPodUpdate
@@ -29,6 +30,7 @@ class Change(NamedTuple):
     row: int = -1  # of the node that it happened on
     old_pod: Pod | None = None
     new_pod: Pod | None = None
+    record: Record | None = None  # the object, for a change that is of neither a node nor a pod
 
 
 def node_difference(old: Node | None, new: Node | None) -> On:

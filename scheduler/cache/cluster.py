@@ -11,8 +11,9 @@ from scheduler.cache.change import Change, On, node_difference
 from scheduler.cache.counts import PodCounts
 from scheduler.cache.nodes import NodeTable
 from scheduler.cache.nominations import Nominations
+from scheduler.cache.storage import Storage
 from scheduler.cache.workloads import Workloads
-from scheduler.model.objects import Budget, Namespace, Node, Pod, Record
+from scheduler.model.objects import Budget, Namespace, Node, Pod, Record, Workload
 from scheduler.model.rules import AffinityTerm
 from scheduler.model.selectors import EVERYTHING, Labels, PodQuery
 
@@ -26,6 +27,7 @@ class Cluster:
         self.records: defaultdict[str, dict[tuple[str, str], Any]] = defaultdict(dict)  # by kind, namespace and name
         self.nominations = Nominations(self.nodes)
         self.budgets = Budgets()
+        self.storage = Storage(self.nodes, self.records)
         self.workloads = Workloads(self.records)
         self._undo: list[tuple[str, Pod | None]] | None = None
         self.query = lru_cache(maxsize=4096)(self._query)
@@ -74,7 +76,7 @@ class Cluster:
         records[key] = subject
         if not exists:
             del records[key]
-        return [Change(self._index(subject, old, subject if exists else None))]
+        return [Change(self._index(subject, old, subject if exists else None), record=subject)]
 
     def _index(self, subject: Record, old: Any, new: Any) -> On:
         if isinstance(subject, Namespace):
@@ -85,8 +87,11 @@ class Cluster:
             for budget in filter(None, (old, new)):
                 self._touch_pods_of(budget)
             return On.BudgetUpdate
-        self.workloads.replace(old, new)
-        return On.WorkloadUpdate
+        if isinstance(subject, Workload):
+            self.workloads.replace(old, new)
+            return On.WorkloadUpdate
+        self.storage.replace(old, new)
+        return On.StorageUpdate
 
     def record_eviction(self, pod: Pod, *, evicted: bool) -> None:
         self.budgets.record(pod, evicted=evicted)
@@ -113,6 +118,7 @@ class Cluster:
     def _charge(self, pod: Pod, sign: int) -> int:
         row = self.nodes.charge(pod, sign)
         self.counts.count(pod, row, sign)
+        self.storage.count(pod, sign)
         self.priorities[pod.spec.priority] += sign
         if not self.priorities[pod.spec.priority]:
             del self.priorities[pod.spec.priority]
@@ -125,7 +131,7 @@ def _is_no_news(known: Node | Record | None, subject: Node | Record, exists: boo
 
 def _charged_alike(old: Pod, new: Pod) -> bool:
     return (
-        old.terminating == new.terminating
+        (old.terminating, old.claims, old.disks) == (new.terminating, new.claims, new.disks)
         # Cohorts are keyed by labels in order, so a mere reordering must move the pod too.
         and (old.labels is new.labels or list(old.labels.items()) == list(new.labels.items()))
         and (old.spec.requests, old.spec.affinity, old.spec.host_ports)

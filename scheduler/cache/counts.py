@@ -13,7 +13,7 @@ import numpy as np
 from scheduler.cache.arrays import Ints, array_limit
 from scheduler.cache.label_index import ByLabels, BySelector
 from scheduler.cache.nodes import NodeTable
-from scheduler.model.objects import Pod
+from scheduler.model.objects import DiskLock, Pod
 from scheduler.model.rules import AffinityTerm, HostPort
 from scheduler.model.selectors import Labels, PodQuery
 
@@ -27,7 +27,7 @@ class _Cohort(NamedTuple):
         return query.matches(self.namespace, dict(self.labels), self.terminating)
 
 
-_Sort = _Cohort | AffinityTerm | HostPort
+_Sort = _Cohort | AffinityTerm | HostPort | DiskLock
 
 
 class _Tally:
@@ -81,8 +81,8 @@ class PodCounts:
             self._queries.add(query, query.namespaces, query.selector)
         return dense.counts
 
-    def carrying(self, rule: AffinityTerm | HostPort) -> Ints:
-        """Per node, the pods that have this term or hold this port."""
+    def carrying(self, rule: AffinityTerm | HostPort | DiskLock) -> Ints:
+        """Per node, the pods that have this term, or hold this port or disk."""
         return (self._cached(rule) or self._build(rule, [rule] if rule in self._tallies else [])).counts
 
     def terms_selecting(self, pod: Pod, namespace_labels: Labels) -> list[AffinityTerm]:
@@ -100,6 +100,8 @@ class PodCounts:
         self._drop_outgrown()
         cohort = _Cohort(pod.namespace, tuple(pod.labels.items()), pod.terminating)
         keys: tuple[_Sort, ...] = (cohort, *pod.spec.affinity, *pod.spec.host_ports)
+        for disk in pod.disks:
+            keys += tuple(DiskLock(lock, disk.read_only) for lock in disk.locks)
         for key in keys:
             tally = self._tallies.get(key) or self._open(key, pod)
             tally.add(row, sign)
@@ -114,7 +116,7 @@ class PodCounts:
             readers = [query for query in self._queries.candidates(pod.namespace, pod.labels) if key.meets(query)]
         elif isinstance(key, AffinityTerm):
             self._terms.add(key, key.namespaces if key.namespace_selector is None else None, key.selector)
-        else:
+        elif isinstance(key, HostPort):
             self._ports.setdefault(key.number, set()).add(key)
         for reader in readers:
             if reader in self._dense:
@@ -129,7 +131,7 @@ class PodCounts:
             self._cohorts.remove(key, pod.namespace, pod.labels)
         elif isinstance(key, AffinityTerm):
             self._terms.remove(key)
-        else:
+        elif isinstance(key, HostPort):
             self._ports[key.number].remove(key)
             if not self._ports[key.number]:
                 del self._ports[key.number]

@@ -23,6 +23,10 @@ _DEFAULT_PLUGINS = (
     PluginRef("NodeAffinity", 2),
     PluginRef("NodePorts"),
     PluginRef("NodeResourcesFit", 1),
+    PluginRef("VolumeRestrictions"),
+    PluginRef("NodeVolumeLimits"),
+    PluginRef("VolumeBinding"),
+    PluginRef("VolumeZone"),
     PluginRef("PodTopologySpread", 2),
     PluginRef("InterPodAffinity", 2),
     PluginRef("DefaultPreemption"),
@@ -32,7 +36,7 @@ _DEFAULT_PLUGINS = (
 )
 
 # kube-scheduler's plugins that berth lacks. A file may name them: the pods that would need them are never bound.
-NOT_BUILT = frozenset(["DynamicResources", "NodeVolumeLimits", "VolumeBinding", "VolumeRestrictions", "VolumeZone"])
+NOT_BUILT = frozenset(["DynamicResources"])
 # Gone from kube-scheduler, but still found in the `disabled` lists of older files.
 _RETIRED = frozenset(["AzureDiskLimits", "CinderLimits", "EBSLimits", "GCEPDLimits", "SelectorSpread"])
 

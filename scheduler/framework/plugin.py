@@ -1,6 +1,6 @@
 """The plugin interface. A plugin answers for many nodes at once, and defines only the methods that it needs."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, ClassVar, Final, Generic, Literal, NamedTuple, Protocol, TypeVar
 
@@ -75,6 +75,10 @@ class Api(Protocol):
     """The API server, for the stages that follow a decision. A failure is an exception."""
 
     async def request(self, method: str, path: str, body: object = None) -> bytes: ...
+
+    async def until(self, condition: Callable[[], bool], seconds: float) -> bool:
+        """Waits for something that the watches will show. False if the time ran out."""
+        ...
 
 
 class PluginArgs(Struct, frozen=True, rename="camel"):

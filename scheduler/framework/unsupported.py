@@ -10,9 +10,7 @@ def why_unsupported(pod: Pod) -> str:
     spec = pod.spec
     if spec.fault:
         return f"berth cannot read this pod: {spec.fault}"
-    if spec.has_volumes:
-        need = "persistent volume claims or attached disks"
-    elif spec.has_device_claims:
+    if spec.has_device_claims:
         need = "device claims (spec.resourceClaims)"
     elif spec.has_group or not _GANG_LABELS.isdisjoint(pod.labels):
         need = "gang scheduling (a pod group)"

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from scheduler.kube.client import ApiError, Client
+from scheduler.kube.client import ApiError, Client, retry_delays
 
 
 class NotLeaderError(Exception):
@@ -37,6 +37,14 @@ class Writer:
             if error.status == 429:
                 self._paused_until = time.monotonic() + error.retry_after
             raise
+
+    async def until(self, condition: Callable[[], bool], seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        for delay in retry_delays(longest=0.5):
+            if time.monotonic() > deadline or condition():
+                break
+            await asyncio.sleep(delay)
+        return condition()
 
     def _guard(self) -> None:
         if not self._permitted():

@@ -45,6 +45,7 @@ class Binder:
         self._feed = feed
         self._connections = asyncio.Semaphore(_CONNECTIONS)
         self._ready = 0  # being sent, or waiting for a connection; one that waits to be retried holds up nobody
+        self._preparing: set[asyncio.Task[None] | None] = set()  # those in PreBind, which may wait for minutes
         self._tasks: set[asyncio.Task[None]] = set()
 
     @property
@@ -58,6 +59,10 @@ class Binder:
         task.add_done_callback(self._tasks.remove)
 
     async def finished(self) -> None:
+        """Pods that still wait for their volumes are left to the next leader."""
+        await asyncio.sleep(0)  # a task that is cancelled before it starts would stay counted as ready
+        for task in self._tasks & self._preparing:
+            task.cancel()
         if self._tasks:
             await asyncio.wait(self._tasks)
 
@@ -79,9 +84,9 @@ class Binder:
     async def _carry_out(self, bind: Bind, started: float) -> None:
         self._count_ready(-1)
         try:
-            for step in bind.profile.pre_bind:
-                await self._run(step, bind)
-            if not await self._bind(bind, started):
+            seen_before = self._feed.batches
+            await self._prepare(bind)
+            if not await self._bind(bind, started, waited=self._feed.batches != seen_before):
                 return
         except Exception as error:
             self._core.bind_failed(bind.pod.uid, error, time.monotonic())
@@ -96,12 +101,21 @@ class Binder:
             except PluginError as error:
                 log.warning("post_bind_failed", pod=bind.pod.key, error=str(error))
 
-    async def _bind(self, bind: Bind, decided_at: float) -> bool:
+    async def _prepare(self, bind: Bind) -> None:
+        task = asyncio.current_task()
+        self._preparing.add(task)
+        try:
+            for step in bind.profile.pre_bind:
+                await self._run(step, bind)
+        finally:
+            self._preparing.remove(task)
+
+    async def _bind(self, bind: Bind, decided_at: float, *, waited: bool) -> bool:
         """Whether the pod is now on our node. If it is gone or elsewhere, the watch settles it. Raises if unbound."""
         may_have_applied = False
         for tries, delay in enumerate(retry_delays(), 1):
             try:
-                sent = await self._send(bind, check=tries > 1, decided_at=decided_at)
+                sent = await self._send(bind, check=tries > 1 or waited, decided_at=decided_at)
                 return sent or (may_have_applied and self._seen_on_node(bind))
             except (PluginError, _NoLongerFitsError) as failure:
                 error = failure.__cause__ if isinstance(failure.__cause__, ApiError) else None

@@ -27,6 +27,7 @@ class Feed:
         self._on_pod_settled = on_pod_settled
         self._running: dict[Kind, tuple[Informer, asyncio.Task[None]]] = {}
         self._progress = asyncio.Event()
+        self.batches = 0  # grows whenever the view may have changed
 
     @property
     def current(self) -> bool:
@@ -76,5 +77,6 @@ class Feed:
         self._core.gone(subject, time.monotonic())
 
     def wake(self) -> None:
+        self.batches += 1
         self._progress.set()
         self._wake()

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Raw, ValidationError, json
 
-from scheduler.model import wire
+from scheduler.model import parse_storage, wire, wire_storage
 from scheduler.model.errors import FieldError
 from scheduler.model.objects import ApiObject, Budget, Namespace, Node, Workload
 from scheduler.model.parse_pod import parse_pod
@@ -88,4 +88,41 @@ WORKLOADS = (
     _workload_kind("StatefulSet", "apps/v1", wire.ReplicaSet),
 )
 BUDGET = Kind("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets", json.Decoder(wire.Budget), _budget)
-KINDS = {kind.name: kind for kind in (NODE, NAMESPACE, *WORKLOADS, BUDGET, POD)}
+_STORAGE_API = "storage.k8s.io/v1"
+CLAIM = Kind(
+    "PersistentVolumeClaim", "v1", "persistentvolumeclaims", json.Decoder(wire_storage.Claim), parse_storage.parse_claim
+)
+VOLUME = Kind(
+    "PersistentVolume", "v1", "persistentvolumes", json.Decoder(wire_storage.Volume), parse_storage.parse_volume, False
+)
+STORAGE_CLASS = Kind(
+    "StorageClass",
+    _STORAGE_API,
+    "storageclasses",
+    json.Decoder(wire_storage.StorageClass),
+    parse_storage.parse_class,
+    False,
+)
+CSI_DRIVER = Kind(
+    "CSIDriver", _STORAGE_API, "csidrivers", json.Decoder(wire_storage.Driver), parse_storage.parse_driver, False
+)
+CSI_NODE = Kind(
+    "CSINode", _STORAGE_API, "csinodes", json.Decoder(wire_storage.NodeLimits), parse_storage.parse_node_limits, False
+)
+CAPACITY = Kind(
+    "CSIStorageCapacity",
+    _STORAGE_API,
+    "csistoragecapacities",
+    json.Decoder(wire_storage.Capacity),
+    parse_storage.parse_capacity,
+)
+ATTACHMENT = Kind(
+    "VolumeAttachment",
+    _STORAGE_API,
+    "volumeattachments",
+    json.Decoder(wire_storage.Attachment),
+    parse_storage.parse_attachment,
+    False,
+)
+_STORAGE = (CLAIM, VOLUME, STORAGE_CLASS, CSI_DRIVER, CSI_NODE, CAPACITY, ATTACHMENT)
+KINDS = {kind.name: kind for kind in (NODE, NAMESPACE, *WORKLOADS, BUDGET, *_STORAGE, POD)}

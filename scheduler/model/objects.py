@@ -38,7 +38,6 @@ class PodSpec(Struct, frozen=True, eq=False, gc=False):
     affinity: tuple[AffinityTerm, ...] = ()
     spread: tuple[SpreadConstraint, ...] = ()
     gates: tuple[str, ...] = ()
-    has_volumes: bool = False  # claims, or disks that attach to the node
     has_device_claims: bool = False
     has_group: bool = False
     fault: str = ""  # a field that cannot be read, which rules out placing the pod
@@ -52,6 +51,19 @@ class Condition(Value, frozen=True):
     nominated_node: str = ""
 
 
+class Disk(Value, frozen=True):
+    """An in-tree volume. Two pods on a node that share one of its `locks` must both only read."""
+
+    locks: frozenset[str]
+    read_only: bool
+    attachment: tuple[str, str] | None = None  # the CSI driver that it has migrated to, and its handle there
+
+
+class DiskLock(Value, frozen=True):
+    name: str
+    read_only: bool
+
+
 class Pod(Struct, frozen=True, eq=False, gc=False):
     uid: str
     namespace: str
@@ -61,6 +73,9 @@ class Pod(Struct, frozen=True, eq=False, gc=False):
     node_name: str = ""
     version: str = ""
     controller: tuple[str, str] | None = None  # kind and name
+    claims: tuple[str, ...] = ()  # here and not in the spec, since a StatefulSet's replicas differ in them
+    ephemeral_claims: tuple[str, ...] = ()  # those of `claims` that are made for this pod
+    disks: tuple[Disk, ...] = ()
     terminating: bool = False
     preempted: bool = False  # terminating because a scheduler evicted it
     finished: bool = False
@@ -76,6 +91,13 @@ class Pod(Struct, frozen=True, eq=False, gc=False):
     @property
     def path(self) -> str:
         return f"/api/v1/namespaces/{self.namespace}/pods/{self.name}"
+
+    @property
+    def named_claims(self) -> tuple[tuple[str, str], ...]:
+        """The namespace and name of each claim that is not ephemeral."""
+        if not self.claims:
+            return ()
+        return tuple((self.namespace, name) for name in self.claims if name not in self.ephemeral_claims)
 
     def asks_same_as(self, other: "Pod") -> bool:
         """Whether any scheduler must judge the two alike."""

@@ -10,8 +10,9 @@ from msgspec.structs import replace
 
 from scheduler.model import wire
 from scheduler.model.errors import FieldError
-from scheduler.model.objects import NOT_STARTED, Condition, Pod, PodSpec
+from scheduler.model.objects import NOT_STARTED, Condition, Disk, Pod, PodSpec
 from scheduler.model.parse_rules import parse_node_affinity, parse_pod_term, parse_spread
+from scheduler.model.parse_storage import parse_disks
 from scheduler.model.requests import pod_requests
 from scheduler.model.rules import ANY_ADDRESS, AffinityTerm, HostPort, NodeRules
 from scheduler.model.selectors import Labels, Selector
@@ -31,6 +32,16 @@ def parse_pod(pod: wire.Pod) -> Pod:
     meta, status = pod.metadata, pod.status
     namespace = intern(meta.namespace)
     node_name, pod.spec.node_name = intern(pod.spec.node_name), ""
+    volumes, pod.spec.volumes = pod.spec.volumes, ()
+    claims: dict[str, bool] = {}  # whether each is ephemeral
+    disks: list[Disk] = []
+    for volume in volumes:
+        if volume.persistent_volume_claim:
+            claims[volume.persistent_volume_claim.claim_name] = False
+        elif volume.ephemeral:
+            claims[f"{meta.name}-{volume.name}"] = True
+        elif volume != wire.Volume(name=volume.name):
+            disks += parse_disks(volume)
 
     condition, resize_infeasible, preempted = None, False, False
     for each in status.conditions:
@@ -56,6 +67,9 @@ def parse_pod(pod: wire.Pod) -> Pod:
         node_name=node_name,
         version=meta.resource_version,
         controller=controller,
+        claims=tuple(claims),
+        ephemeral_claims=tuple(filter(claims.get, claims)),
+        disks=tuple(disks),
         terminating=meta.deletion_timestamp is not None,
         preempted=preempted and meta.deletion_timestamp is not None,
         started=int(status.start_time.timestamp()) if status.start_time else NOT_STARTED,
@@ -114,7 +128,6 @@ def _parse_spec(fields_read: bytes) -> PodSpec:
         affinity=terms,
         spread=spread,
         gates=tuple(gate.name for gate in spec.scheduling_gates),
-        has_volumes=any(volume != wire.Volume() for volume in spec.volumes),
         has_device_claims=bool(spec.resource_claims),
         has_group=spec.scheduling_group is not None,
         fault=str(faults[0]) if faults else "",

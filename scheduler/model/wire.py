@@ -29,6 +29,7 @@ class Owner(Wire):
     api_version: str = ""
     kind: str = ""
     name: str = ""
+    uid: str = ""
     controller: bool = False
 
 
@@ -129,19 +130,39 @@ class Container(Wire):
     restart_policy: str = ""
 
 
-class Volume(Wire):
-    """The volume sources that kube-scheduler has rules for."""
+class DiskSource(Wire):
+    """The fields by which the in-tree sources name a disk. Each has only its own."""
 
-    persistent_volume_claim: Present | None = None
+    volume_id: str = field(default="", name="volumeID")
+    disk_uri: str = field(default="", name="diskURI")
+    pd_name: str = ""
+    iqn: str = ""
+    monitors: tuple[str, ...] = ()
+    pool: str = "rbd"
+    image: str = ""
+    read_only: bool = False
+
+
+class DiskSources(Wire):
+    """The in-tree sources that kube-scheduler has rules for."""
+
+    aws_elastic_block_store: DiskSource | None = None
+    azure_disk: DiskSource | None = None
+    cinder: DiskSource | None = None
+    gce_persistent_disk: DiskSource | None = None
+    iscsi: DiskSource | None = None
+    portworx_volume: DiskSource | None = None
+    rbd: DiskSource | None = None
+
+
+class ClaimSource(Wire):
+    claim_name: str
+
+
+class Volume(DiskSources):
+    name: str = ""
+    persistent_volume_claim: ClaimSource | None = None
     ephemeral: Present | None = None
-    aws_elastic_block_store: Present | None = None
-    azure_disk: Present | None = None
-    cinder: Present | None = None
-    gce_persistent_disk: Present | None = None
-    iscsi: Present | None = None
-    portworx_volume: Present | None = None
-    rbd: Present | None = None
-    vsphere_volume: Present | None = None
 
 
 class PodSpec(Wire):

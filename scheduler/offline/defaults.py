@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from scheduler.model.errors import FieldError, did_you_mean
+from scheduler.model.storage import BIND_COMPLETED
 
 Manifest = dict[str, Any]
 Priority = tuple[int, str]  # a PriorityClass's value and preemptionPolicy
@@ -21,6 +22,10 @@ def fill_in(kind: str, manifest: Manifest, priorities: Mapping[str, Priority]) -
         _check_words(manifest.get("spec", {}), "taints", "effect", _EFFECTS)
         status = manifest.setdefault("status", {})
         status.setdefault("allocatable", status.get("capacity", {}))
+    elif kind == "PersistentVolume":
+        manifest.setdefault("status", {}).setdefault("phase", "Available")
+    elif kind == "PersistentVolumeClaim" and manifest["spec"].get("volumeName") and "status" not in manifest:
+        metadata.setdefault("annotations", {})[BIND_COMPLETED] = "yes"  # as the volume controller soon would
     elif kind == "Pod":
         _fill_in_pod(manifest["spec"], metadata.get("labels", {}), priorities)
 

@@ -95,6 +95,7 @@ def read_manifests(paths: list[str], namespace: str) -> Snapshot:
 
     priorities = _priorities(found, snapshot.problems)
     by_name: dict[str, ApiObject] = {}
+    owners_of_uids: dict[str, str] = {}
     for number, each in enumerate(found, 1):
         if kind := KINDS.get(each.kind):
             identity = each.identity
@@ -102,6 +103,9 @@ def read_manifests(paths: list[str], namespace: str) -> Snapshot:
             identity.namespace = (identity.namespace or namespace) if kind.namespaced else ""
             key = f"{kind.name} {identity.namespace}/{identity.name}".replace(" /", " ")
             if subject := _read(each, kind, key, priorities, snapshot.problems):
+                # Copies of one manifest that differ only in name are different objects.
+                if owners_of_uids.setdefault(subject.uid, key) != key or not subject.uid:
+                    subject = replace(subject, uid=key)
                 if key in by_name and kind.name != "Namespace":
                     snapshot.notes.append(f"{each.where}: {key} is given twice; using this later one")
                 by_name[key] = subject
@@ -133,7 +137,10 @@ def _objects_in(raw: Raw, file: str, position: str, implied_kind: str, problems:
         )
     elif kind in KINDS and not (head.metadata and (head.metadata.name or head.metadata.generate_name)):
         problems.append(f"{file}: {position}: metadata.name: is missing from this {kind}")
-    elif "." not in head.api_version.partition("/")[0] or kind not in KINDS:  # not, say, Knative's Service
+    elif kind not in KINDS or head.api_version.rpartition("/")[0] in (
+        "",
+        KINDS[kind].api_version.rpartition("/")[0],
+    ):  # not, say, Knative's Service
         yield _Found(file, kind, head.metadata or _Identity(), raw)
 
 
@@ -156,10 +163,9 @@ def _priorities(found: list[_Found], problems: list[str]) -> dict[str, Priority]
 def _read(
     found: _Found, kind: Kind, key: str, priorities: dict[str, Priority], problems: list[str]
 ) -> ApiObject | None:
-    """The object, with its name for a UID: copies of one manifest that differ only in name are different objects."""
     identity = found.identity
     try:
-        subject = replace(_parse(found, kind, priorities), uid=key)
+        subject = _parse(found, kind, priorities)
     except FieldError as error:
         problems.append(f"{found.where}: {key}: {error}")
         spec = json.decode(found.raw).get("spec")

@@ -15,6 +15,7 @@ _PACKAGES = {
     "etcd": "etcd ==3.4.16",
     "kube-apiserver": _SERVER,
     "kube-scheduler": _SERVER,
+    "kube-controller-manager": _SERVER,
     "kubectl": f"kubernetes-client =={KUBERNETES_VERSION}",
     "helm": "kubernetes-helm ==4.2.0",
 }

@@ -21,8 +21,9 @@ from scheduler.sandbox.processes import free_ports, running, wait_for
 
 Manifest = dict[str, Any]
 
-# Without a controller manager and kubelets, these would refuse every pod or leave every node tainted.
-_ADMISSION_OFF = "ServiceAccount,TaintNodesByCondition"
+# Without a controller manager and kubelets, these would refuse every pod, keep every deleted claim, or leave every
+# node tainted.
+_ADMISSION_OFF = "ServiceAccount,StorageObjectInUseProtection,TaintNodesByCondition"
 
 
 class ControlPlane:

@@ -169,9 +169,6 @@ def test_a_new_policy_takes_over_pending_pods_of_the_names_that_it_serves():
 @cases(
     ("fields", "need"),
     {
-        "a claim": ({"volumes": [{"persistentVolumeClaim": {"claimName": "c"}}]}, "persistent volume claims"),
-        "an ephemeral volume": ({"volumes": [{"emptyDir": {}}, {"ephemeral": {}}]}, "persistent volume claims"),
-        "an inline disk": ({"volumes": [{"rbd": {"image": "i"}}]}, "attached disks"),
         "a device": ({"resourceClaims": [{"name": "gpu"}]}, "device claims"),
         "a gang by label": ({"labels": {"pod-group.scheduling.sigs.k8s.io/name": "g"}}, "gang"),
         "a PodGroup": ({"labels": {"scheduling.x-k8s.io/pod-group": "g"}}, "gang"),

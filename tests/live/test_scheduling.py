@@ -16,8 +16,8 @@ NO_CPU = "0/1 nodes are available: 1 Insufficient cpu."
 
 
 def test_pods_are_bound_or_told_why_not_as_kubectl_expects(plane):
-    claim = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
-    plane.create([node("a"), pod("theirs", schedulerName="default-scheduler"), pod("claim", volumes=claim)])
+    claim = [{"name": "gpu", "resourceClaimName": "gpu"}]
+    plane.create([node("a"), pod("theirs", schedulerName="default-scheduler"), pod("claim", resourceClaims=claim)])
     plane.create([pod("gated", schedulingGates=[{"name": "quota"}]), pod("fits", cpu="3")])
     with scheduler(plane) as running:
         assert bound_node(plane, "fits") == "a"

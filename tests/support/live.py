@@ -14,6 +14,7 @@ from urllib.request import urlopen
 from prometheus_client.parser import text_string_to_metric_families
 
 from scheduler.kube.client import ApiError
+from scheduler.model.kinds import KINDS
 from scheduler.sandbox.processes import free_ports, running, wait_for
 from tests.support.cli import BERTH, save
 
@@ -118,10 +119,12 @@ def priority_class(plane, value):
 
 def wipe(plane):
     at_once = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
-    plane.request("DELETE", "/api/v1/nodes")
+    for path in (kind.path for kind in KINDS.values() if not kind.namespaced and kind.name != "Namespace"):
+        plane.request("DELETE", path)
     for api, plurals in {
-        "/api/v1": ["pods", "events", "services", "configmaps", "replicationcontrollers"],
+        "/api/v1": ["pods", "events", "services", "configmaps", "replicationcontrollers", "persistentvolumeclaims"],
         "/apis/policy/v1": ["poddisruptionbudgets"],
+        "/apis/storage.k8s.io/v1": ["csistoragecapacities"],
         "/apis/apps/v1": ["replicasets", "statefulsets"],
         "/apis/coordination.k8s.io/v1": ["leases"],
     }.items():
