@@ -15,7 +15,7 @@ from scheduler.testing import parse
 def microseconds_per_pod(workload: Workload) -> float:
     cluster = Cluster()
     core = Core(cluster, build_policy(default_configuration(), BUILT_IN, cluster), Random(0))
-    for manifest in [*workload.nodes(), *workload.pods()]:
+    for manifest in [*workload.nodes(), *workload.setting(workload), *workload.pods()]:
         core.seen(parse(manifest), 0)
     started = time.process_time()
     placed = sum(isinstance(action, Bind) for action in core.decide(0))
@@ -23,5 +23,5 @@ def microseconds_per_pod(workload: Workload) -> float:
 
 
 if __name__ == "__main__":
-    for workload in WORKLOADS.values():
+    for workload in map(WORKLOADS.get, ("plain", "constrained", "varied", "small", "volumes")):
         print(f"{microseconds_per_pod(workload):5.0f} µs per decision: {workload.title}")

@@ -7,12 +7,13 @@ import re
 import sys
 import time
 from collections import Counter
+from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from benchmarks.workloads import NAMESPACE, WORKLOADS, Workload
+from benchmarks.workloads import NAMESPACE, URGENT, WORKLOADS, Workload
 from scheduler.cli.text import show, table
 from scheduler.model.quantity import parse_milli
 from scheduler.model.rules import ZONE_LABEL
@@ -34,10 +35,20 @@ class Run(NamedTuple):
 
 
 def measure(scheduler: str, workload: Workload) -> Run:
-    with control_plane() as plane:
+    with control_plane() as plane, ExitStack() as helpers:
         plane.create([namespace(NAMESPACE)])
-        plane.create([*workload.nodes(), *workload.pods()], connections=16)
-        with running(_command(scheduler, plane), plane.folder / "scheduler.log") as process:
+        plane.request(
+            "POST", "/apis/scheduling.k8s.io/v1/priorityclasses", {"metadata": {"name": URGENT}, "value": 100}
+        )
+        extenders = []
+        if workload.extender:
+            (port,) = free_ports(1)
+            helpers.enter_context(
+                running([sys.executable, "-m", "benchmarks.extender", str(port)], plane.folder / "log")
+            )
+            extenders = [{"urlPrefix": f"http://127.0.0.1:{port}", "filterVerb": "filter", "nodeCacheCapable": True}]
+        plane.create([*workload.nodes(), *workload.setting(workload), *workload.pods()], connections=16)
+        with running(_command(scheduler, plane, extenders), plane.folder / "scheduler.log") as process:
             timeline = _follow(plane, workload.pod_count)
             cpu_seconds, peak_mib = _usage(process.pid)
         bound = plane.request("GET", "/api/v1/pods")["items"]
@@ -49,45 +60,53 @@ def measure(scheduler: str, workload: Workload) -> Run:
     return Run(pods / (last - first), pods / (last_event - first), 1000 * cpu_seconds / pods, peak_mib)
 
 
-def _command(scheduler: str, plane: ControlPlane) -> list[str | Path]:
-    if scheduler == "berth":
-        listen = f"--listen=127.0.0.1:{free_ports(1)[0]}"
-        return [Path(sys.executable).with_name("berth"), "run", listen, f"--kubeconfig={plane.kubeconfig}"]
+def _command(scheduler: str, plane: ControlPlane, extenders: list[Manifest]) -> list[str | Path]:
     config = {
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
-        "clientConnection": {"kubeconfig": str(plane.kubeconfig), "qps": 5000, "burst": 5000},
+        "clientConnection": {"kubeconfig": str(plane.kubeconfig)},
         "profiles": [{"schedulerName": "berth"}],
+        "extenders": extenders,
     }
+    if scheduler == "berth":
+        command = [Path(sys.executable).with_name("berth"), "run", "--listen=127.0.0.1:0"]
+    else:
+        command = [binaries.find("kube-scheduler"), "--secure-port=0"]
+        config["clientConnection"] |= {"qps": 5000, "burst": 5000}
     (plane.folder / "config.json").write_text(json.dumps(config))
-    return [binaries.find("kube-scheduler"), f"--config={plane.folder / 'config.json'}", "--secure-port=0"]
+    return [*command, f"--config={plane.folder / 'config.json'}"]
 
 
-def _follow(plane: ControlPlane, expected_events: int) -> list[tuple[int, float]]:
-    """Samples the store's revision against the clock, until every Event is written."""
-    timeline, written, progress_at = [], 0, time.time()
-    while written < expected_events:
+def _follow(plane: ControlPlane, pod_count: int) -> list[tuple[int, float]]:
+    """Samples the store's revision against the clock, until every pod has its Scheduled Event and no more come."""
+    events = f"/api/v1/namespaces/{NAMESPACE}/events"
+    timeline, written, progress_at, settled = [], 0, time.time(), 0
+    while True:
         time.sleep(_SAMPLE_SECONDS)
-        page = plane.request("GET", f"/api/v1/namespaces/{NAMESPACE}/events?limit=1")
+        page = plane.request("GET", f"{events}?limit=1")
         timeline.append((int(page["metadata"]["resourceVersion"]), time.time()))
         if (count := len(page["items"]) + page["metadata"].get("remainingItemCount", 0)) > written:
-            written, progress_at = count, time.time()
+            written, progress_at, settled = count, time.time(), len(timeline)
+        elif (
+            count >= pod_count
+            and len(plane.request("GET", f"{events}?fieldSelector=reason=Scheduled")["items"]) >= pod_count
+        ):
+            return timeline[:settled]
         elif time.time() - progress_at > _STALL_SECONDS:
-            raise SystemExit(f"only {written} of {expected_events} Events were written")
-    return timeline
+            raise SystemExit(f"it stalled after {written} Events")
 
 
 def _binding_span(
     pods: list[Manifest], events: list[Manifest], timeline: list[tuple[int, float]]
 ) -> tuple[float, float]:
-    """When the first and the last pod were bound.
+    """When the first pod was bound, or the first victim chosen, and when the last pod was bound.
 
     Both schedulers stamp a pod's Event when its binding returns. The samples hold them to that: the span cannot start
     after the store was seen with a binding, or end before it was seen without them all. A watch would take a tenth of
     the two cores that the race runs on, and more from the faster side.
     """
     stamps = [datetime.fromisoformat(event["eventTime"]).timestamp() for event in events]
-    versions = [int(pod["metadata"]["resourceVersion"]) for pod in pods]
+    versions = [int(pod["metadata"]["resourceVersion"]) for pod in pods if pod["metadata"]["name"].startswith("pod-")]
     begun = [at for revision, at in timeline if revision >= min(versions)]
     unfinished = [at for revision, at in timeline if revision < max(versions)]
     return min(stamps + begun), max(stamps + unfinished)
@@ -148,7 +167,7 @@ def race(workload: Workload, rounds: int, schedulers: list[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=["plain", "constrained"])
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", choices=SCHEDULERS, help="run one scheduler, for profiling")
     arguments = parser.parse_args()

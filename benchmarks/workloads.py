@@ -4,9 +4,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from random import Random
 
+from scheduler.model.rules import ZONE_LABEL
 from scheduler.testing import Manifest, node, pod, pod_term, spread
+from scheduler.testing.storage import DRIVER, claim, csi_node, uses, volume
 
 NAMESPACE = "bench"
+URGENT = "urgent"  # a PriorityClass
 
 _APPLICATIONS = 60
 _ZONES = 5
@@ -19,6 +22,8 @@ class Workload:
     node_count: int
     pod_count: int
     make_pod: Callable[..., Manifest]
+    setting: Callable[["Workload"], Iterator[Manifest]] = lambda _: iter(())  # what else is in the cluster
+    extender: bool = False
 
     def nodes(self) -> Iterator[Manifest]:
         random = Random(1)
@@ -62,9 +67,38 @@ def _varied(index: int) -> Manifest:
     return _plain(index, cpu=f"{random.randint(50, 900)}m", memory=f"{random.randint(64, 2000)}Mi", volumes=[token])
 
 
+def _preemptor(index: int) -> Manifest:
+    return _plain(index, cpu=f"{3000 + 10 * (index % _APPLICATIONS)}m", priorityClassName=URGENT)
+
+
+def _full_nodes(workload: Workload) -> Iterator[Manifest]:
+    """Four pods fill each node's CPU. They stop at once, since there is no kubelet to confirm it."""
+    for each in workload.nodes():
+        name, quarter = each["metadata"]["name"], f"{int(each['status']['allocatable']['cpu']) * 250}m"
+        for number in range(4):
+            yield pod(
+                f"low-{name}-{number}", namespace=NAMESPACE, cpu=quarter, on=name, terminationGracePeriodSeconds=0
+            )
+
+
+def _with_volume(index: int) -> Manifest:
+    return _plain(index, volumes=uses(f"data-{index}"))
+
+
+def _bound_volumes(workload: Workload) -> Iterator[Manifest]:
+    yield from (csi_node(each["metadata"]["name"], {DRIVER: 25}) for each in workload.nodes())
+    for index in range(workload.pod_count):
+        owner = {"namespace": NAMESPACE, "name": f"data-{index}"}
+        yield volume(f"disk-{index}", at=f"zone-{index % _ZONES}", key=ZONE_LABEL, claimRef=owner)
+        yield claim(f"data-{index}", namespace=NAMESPACE, bound_to=f"disk-{index}")
+
+
 WORKLOADS = {
     "plain": Workload("10,000 plain pods, 5,000 nodes", 5000, 10_000, _plain),
     "constrained": Workload("5,000 pods with zone spread and anti-affinity, 5,000 nodes", 5000, 5000, _constrained),
     "varied": Workload("10,000 pods that all differ in size, 5,000 nodes", 5000, 10_000, _varied),
     "small": Workload("5,000 plain pods, 200 nodes", 200, 5000, _plain),
+    "preemption": Workload("1,000 preempting pods, 1,000 full nodes", 1000, 1000, _preemptor, _full_nodes),
+    "volumes": Workload("3,000 pods with bound CSI volumes, 1,000 nodes", 1000, 3000, _with_volume, _bound_volumes),
+    "extender": Workload("3,000 plain pods through an extender, 1,000 nodes", 1000, 3000, _plain, extender=True),
 }

@@ -31,9 +31,10 @@ class Budgets:
         ]
 
     def record(self, pod: Pod, *, evicted: bool) -> None:
-        for budget in self.covering(pod):
-            spent = self._spent.setdefault(budget.uid, set())
-            (spent.add if evicted else spent.discard)(pod.uid)
+        for spent in self._spent.values():  # all, since its labels may have changed
+            spent.discard(pod.uid)
+        for budget in self.covering(pod) if evicted else ():
+            self._spent.setdefault(budget.uid, set()).add(pod.uid)
 
     def protected(self, pods: Iterable[Pod]) -> set[str]:
         """The UIDs of the pods whose eviction would break a budget, if they all went in this order."""

@@ -14,6 +14,7 @@ class On(Flag):
     NodeUpdateLabel = auto()
     NodeUpdateTaint = auto()  # cordoning too
     NodeUpdateAllocatable = auto()
+    NodeUpdateAnnotation = auto()  # or any other field that only an extender reads
     AssignedPodAdd = auto()
     AssignedPodDelete = auto()
     AssignedPodUpdate = auto()  # its labels or requests changed, or it began to terminate

@@ -82,6 +82,10 @@ class NodeTable:
     def name(self, row: int) -> str:
         return self._slots[row].name
 
+    def names_of(self, rows: Rows) -> list[str]:
+        slots = self._slots
+        return [slots[row].name for row in rows.tolist()]
+
     def pods(self, row: int) -> list[Pod]:
         return list(self._slots[row].pods.values())
 

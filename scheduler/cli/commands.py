@@ -11,7 +11,7 @@ from scheduler.cli import render
 from scheduler.cli.text import complain, show
 from scheduler.config import load
 from scheduler.config.schema import Configuration
-from scheduler.core.scheduler import Policy
+from scheduler.core.policy import Policy
 from scheduler.model.errors import InputError
 from scheduler.model.objects import Pod
 from scheduler.offline import files
@@ -37,7 +37,7 @@ def print_configuration(path: str | None) -> None:
 
 def explain_files(names: list[str], paths: list[str], namespace: str, config_path: str | None, as_json: bool) -> int:
     cluster = Cluster()
-    policy = load.build_policy(_configuration(config_path), BUILT_IN, cluster)
+    policy = load.build_policy(_deciding_configuration(config_path), BUILT_IN, cluster)
     snapshot = _read(paths, namespace)
     snapshot.load_into(cluster)
     pods, missing = find_pods(snapshot, names, namespace)
@@ -54,7 +54,7 @@ def explain_live(
     from scheduler.offline.cluster_copy import copy_cluster
     from scheduler.offline.deployed import choose_judge
 
-    given = _configuration(config_path) if config_path else None
+    given = _deciding_configuration(config_path) if config_path else None
     gc.disable()
     copy, cluster = copy_cluster(Target(*flags)), Cluster()
     copy.snapshot.load_into(cluster)
@@ -73,7 +73,7 @@ def explain_live(
 
 def simulate_files(paths: list[str], namespace: str, config_path: str | None, as_json: bool, check: bool) -> int:
     cluster = Cluster()
-    policy = load.build_policy(_configuration(config_path), BUILT_IN, cluster)
+    policy = load.build_policy(_deciding_configuration(config_path), BUILT_IN, cluster)
     snapshot = _read(paths, namespace)
     _note_unserved([pod for pod in snapshot.pods if not pod.node_name], policy)
     outcomes = simulate(snapshot, policy, cluster)
@@ -84,6 +84,13 @@ def simulate_files(paths: list[str], namespace: str, config_path: str | None, as
     else:
         show(render.simulation_text(outcomes))
     return 2 if snapshot.problems else int(check and any(outcome.node is None for outcome in outcomes))
+
+
+def _deciding_configuration(path: str | None) -> Configuration:
+    config = _configuration(path)
+    if config.extenders:
+        complain("extenders are not called here, and may refuse nodes that this shows as fitting")
+    return config
 
 
 def _configuration(path: str | None) -> Configuration:

@@ -7,9 +7,10 @@ import msgspec
 from msgspec.structs import replace
 
 from scheduler.cache.cluster import Cluster
+from scheduler.config.extenders import check_extenders, with_ignored_resources
 from scheduler.config.profiles import NOT_BUILT, Registry, build_profile, multi_point, plugin_args, plugin_sets
 from scheduler.config.schema import Configuration, LeaderElection, ProfileConfig, seconds
-from scheduler.core.scheduler import Policy
+from scheduler.core.policy import Policy
 from scheduler.model import spelling
 from scheduler.model.documents import split_documents, without_nulls
 from scheduler.model.errors import FieldError, InputError
@@ -56,7 +57,8 @@ def build_policy(config: Configuration, registry: Registry, cluster: Cluster) ->
                 raise FieldError("plugins.queueSort", "must be the same in every profile, since they share one queue")
         except FieldError as error:
             raise error.under(f"profiles[{index}]") from None
-    return Policy(profiles, config.pod_initial_backoff_seconds, config.pod_max_backoff_seconds)
+    extenders = tuple(sorted(config.extenders, key=lambda extender: extender.ignorable))
+    return Policy(profiles, config.pod_initial_backoff_seconds, config.pod_max_backoff_seconds, extenders)
 
 
 def notes(config: Configuration) -> list[str]:
@@ -66,6 +68,11 @@ def notes(config: Configuration) -> list[str]:
     found = []
     if lacking := sorted((enabled | configured) & NOT_BUILT):
         found.append(f"ignoring plugins that berth does not have: {', '.join(lacking)}")
+    for extender in config.extenders:
+        if extender.skips_verification:
+            found.append(
+                f"the certificate of extender {extender.url_prefix} is not verified; give it a CA in tlsConfig"
+            )
     if _serves_default(config):
         found.append("a profile is named default-scheduler, so `berth run` would compete with the cluster's own")
     if hazard := lease_hazard(config, config.leader_election.resource_namespace):
@@ -106,12 +113,12 @@ def _with_defaults(config: Configuration) -> Configuration:
     profiles, election = config.profiles or (ProfileConfig(),), config.leader_election
     # Upstream's default, kube-scheduler's own Lease, would stop the cluster's scheduler whenever we led.
     election = replace(election, resource_name=election.resource_name or profiles[0].scheduler_name)
+    profiles = tuple(with_ignored_resources(profile, config.extenders) for profile in profiles)
     return replace(config, profiles=profiles, leader_election=election)
 
 
 def _check(config: Configuration) -> None:
-    if config.extenders:
-        raise FieldError("extenders", "berth cannot call extenders yet, and will not bind pods without asking them")
+    check_extenders(config.extenders)
     if config.pod_max_backoff_seconds < config.pod_initial_backoff_seconds:
         raise FieldError("podMaxBackoffSeconds", "must be at least podInitialBackoffSeconds")
     for index, profile in enumerate(config.profiles):

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from scheduler.framework.extenders import ExtenderConfig
 from scheduler.model.errors import FieldError
 
 DEFAULT_SCHEDULER_NAME = "berth"
@@ -18,6 +19,8 @@ _DURATION_PART = re.compile(rf"([0-9]{{1,9}}(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_S
 
 def seconds(duration: str | float, path: str = "") -> float:
     """A Go duration, such as 15s or 1m30s."""
+    if duration == "0":
+        return 0
     if not (duration and isinstance(duration, str)) or _DURATION_PART.sub("", duration):
         raise FieldError(path, f"{duration!r} is not a duration such as 15s or 1m30s")
     return sum(float(number) * _SECONDS_PER_UNIT[unit] for number, unit in _DURATION_PART.findall(duration))
@@ -91,7 +94,7 @@ class Configuration(_Section, frozen=True):
     pod_initial_backoff_seconds: _Seconds = 1
     pod_max_backoff_seconds: _Seconds = 10
     profiles: tuple[ProfileConfig, ...] = ()
-    extenders: tuple[Any, ...] = ()
+    extenders: tuple[ExtenderConfig, ...] = ()
     # Accepted, so that an existing file works unchanged, but without meaning here.
     parallelism: Annotated[int, Meta(gt=0)] | None = None
     percentage_of_nodes_to_score: _Percentage | None = None

@@ -1,8 +1,11 @@
 """What the core asks its caller to do."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from scheduler.framework.extenders import ExtenderConfig
 from scheduler.framework.profile import Profile
+from scheduler.framework.victims import Candidate
 from scheduler.model.objects import Condition, Pod
 
 UNSCHEDULABLE = "Unschedulable"  # node autoscalers add machines for this reason, so it is never used for an error
@@ -17,6 +20,7 @@ class Bind(NamedTuple):
     profile: Profile
     attempts: int
     queued_at: float
+    extender: ExtenderConfig | None  # binds in place of the Bind plugins
 
 
 class Unplaced(NamedTuple):
@@ -37,4 +41,13 @@ class Evict(NamedTuple):
     victims: list[Pod]
 
 
-Action = Bind | Unplaced | Evict
+class Consult(NamedTuple):
+    """Ask the extenders about these nodes or else these candidates, and always call `Core.consulted`."""
+
+    pod: Pod
+    extenders: list[ExtenderConfig]
+    node_names: list[str]
+    candidates: Sequence[Candidate]
+
+
+Action = Bind | Unplaced | Evict | Consult

@@ -5,14 +5,13 @@ ticket is no longer its entry's is skipped when it surfaces.
 """
 
 import heapq
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import count
 from typing import Any
 
 from scheduler.cache.change import Change
-from scheduler.core.evictions import Preemptor
 from scheduler.core.parking import Blockers, Parking
 from scheduler.framework.profile import Profile
 from scheduler.model.objects import Pod
@@ -25,7 +24,17 @@ class Place(StrEnum):
     BACKOFF = "backoff"
     PARKED = "unschedulable"
     GATED = "gated"
+    IN_LINE = "remote"  # ready, but an extender that it needs is busy with another pod
     OUT = ""  # being tried, or placed and not yet seen bound
+
+
+@dataclass(slots=True)
+class Preemptor:
+    """A pod's history of making room for itself."""
+
+    rounds: int = 0
+    deadline: float | None = None  # for its victims to be gone
+    stuck_nodes: set[str] = field(default_factory=set)
 
 
 @dataclass(slots=True, eq=False)
@@ -38,7 +47,7 @@ class Entry:
     queued_at: float | None = None
     attempts: int = 0
     backoff_until: float = 0
-    errored: bool = False  # its last attempt failed for a reason other than the cluster's state
+    sits_out_backoff: bool = False  # even if no other pod is ready
     blockers: Blockers = field(default_factory=dict)
     due: float | None = None  # when it is tried again, whatever happens
     preemptor: Preemptor | None = None  # once it has had a nomination of ours
@@ -74,7 +83,9 @@ class Queue:
         self._tickets = count(1)
         self._active = _Heap()
         self._timed = _Heap()
-        self._woken = _Heap()  # those backing off that did not err, in the queue's own order
+        self._woken = _Heap()  # those backing off that need not sit it out, in the queue's own order
+        self.busy: set[str] = set()  # extenders, by name
+        self._lines: defaultdict[str, _Heap] = defaultdict(_Heap)
         self._parking = Parking()
 
     def add(self, entry: Entry) -> None:
@@ -102,25 +113,37 @@ class Queue:
             self._active.push(entry.sort_key, entry)
         elif place is Place.BACKOFF:
             entry.due = entry.backoff_until
-            if not entry.errored:
+            if not entry.sits_out_backoff:
                 self._woken.push(entry.sort_key, entry)
-        elif place is not Place.OUT:
+        elif place in (Place.PARKED, Place.GATED):
             self._parking.add(entry.pod.uid, entry.blockers)
         if entry.due is not None and place in (Place.BACKOFF, Place.PARKED):
             self._timed.push(entry.due, entry)
 
+    def line_up(self, entry: Entry, extender: str) -> None:
+        self.move(entry, Place.IN_LINE)
+        self._lines[extender].push(entry.sort_key, entry)
+
+    def _first(self) -> Entry | None:
+        first = self._active.first()
+        for extender, line in self._lines.items():
+            waiting = None if extender in self.busy else line.first()
+            if waiting and not (first and first.sort_key < waiting.sort_key):
+                first = waiting
+        # Back-off exists to let others go first, so with nobody else ready it ends early.
+        return first or self._woken.first()
+
     def pop(self, now: float) -> Entry | None:
         while (entry := self._timed.first()) and (entry.due or 0) <= now:
             self.move(entry, Place.ACTIVE, "BackoffComplete")
-        # Back-off exists to let others go first. With nobody else ready, only a pod that met an error sits it out.
-        entry = self._active.first() or self._woken.first()
+        entry = self._first()
         if entry:
             self.move(entry, Place.OUT)
         return entry
 
     def next_due(self) -> float | None:
         """When `pop` will next have an entry, if nothing else happens."""
-        if self._active.first() or self._woken.first():
+        if self._first():
             return 0
         entry = self._timed.first()
         return entry.due if entry else None

@@ -42,8 +42,10 @@ class Attempt:
         self._candidates = self._pre_filter()
         self._late: list[tuple[Plugin[Any], list[Rejection]]] = []  # of nodes that passed the filters
         self.feasible = self._filter()
+        self.met_nominees = False  # whether a node was refused only for the room that is held there
         if profile.cluster.nominations.by_node:
             self._respect_nominations()
+        self.passed_filters = self.feasible  # before any extender
         # The core sets these, for PostFilter.
         self.stuck_nodes: Container[str] = ()
         self.every_candidate = False
@@ -54,6 +56,7 @@ class Attempt:
         for name in list(self.profile.cluster.nominations.by_node):
             row = nodes.row_of.get(name)
             if row is not None and feasible[row] and (refused := objection_of_nominees(self.profile, self.pod, row)):
+                self.met_nominees = True
                 self.reject(
                     refused.plugin, [Rejection(reason, nodes.all_rows == row, True) for reason in refused.reasons]
                 )
@@ -118,7 +121,7 @@ class Attempt:
                     scores = normalize.call(scores)
                 yield step.name, weighted(scores, profile.weights[step.name])
 
-    def best(self) -> Rows:
+    def best(self, extra_points: Ints | None = None) -> Rows:
         """The feasible nodes that tie for the highest total."""
         nominated = self._nodes.row_of.get(self.profile.cluster.nominations.node_of(self.pod.uid))
         if nominated is not None and nominated in self.feasible:  # room was made for it there
@@ -126,6 +129,8 @@ class Attempt:
         if len(self.feasible) == 1:
             return self.feasible
         total = summed([scores for _, scores in self.scores(deciding_only=True)], self.feasible)
+        if extra_points is not None:
+            total = total + extra_points[self.feasible]
         return self.feasible[np.flatnonzero(total == highest(total))]
 
     def rejections(self) -> Iterator[tuple[list[Plugin[Any]], list[Rejection]]]:

@@ -24,7 +24,7 @@ class Candidate(NamedTuple):
     node_name: str
     victims: list[Pod]
     violations: int  # of disruption budgets
-    evictable: frozenset[str]  # the UIDs of all the node's pods that this preemptor may evict
+    evictable: list[Pod]  # all the node's pods that this preemptor may evict
 
     @property
     def cost(self) -> Cost:

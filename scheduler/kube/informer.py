@@ -23,7 +23,7 @@ _PAGE_SIZE = 1000  # 10 MB of large pods, which holds up the loop for tens of mi
 
 
 class Listener(Protocol):
-    def seen(self, subject: ApiObject) -> None: ...
+    def seen(self, subject: ApiObject, raw: Raw) -> None: ...
     def gone(self, subject: ApiObject) -> None: ...
     def wake(self) -> None:
         """A batch of objects was delivered, or the informer became current."""
@@ -108,7 +108,7 @@ class Informer:
 
     def forget_all(self) -> None:
         for subject in list(self._known.values()):
-            self._deliver(subject, exists=False)
+            self._deliver(subject, None)
 
     async def _list(self) -> None:
         vanished = dict(self._known)
@@ -116,9 +116,9 @@ class Informer:
             for raw in items:
                 if subject := self._read(raw)[0]:
                     vanished.pop(subject.uid, None)
-                    self._deliver(subject, exists=True)
+                    self._deliver(subject, raw)
         for subject in vanished.values():
-            self._deliver(subject, exists=False)
+            self._deliver(subject, None)
         self._version = version
 
     async def _watch(self, *, resumed: bool) -> None:
@@ -156,7 +156,7 @@ class Informer:
             return
         subject, self._version = self._read(event.object)
         if subject:
-            self._deliver(subject, exists=event.type != "DELETED")
+            self._deliver(subject, None if event.type == "DELETED" else event.object)
 
     def _read(self, raw: Raw) -> tuple[ApiObject | None, str]:
         """For an object that cannot be read, the last copy that could: its deletion must still take effect."""
@@ -169,10 +169,10 @@ class Informer:
             )
             return self._known.get(meta.uid), meta.resource_version
 
-    def _deliver(self, subject: ApiObject, *, exists: bool) -> None:
-        if exists:
+    def _deliver(self, subject: ApiObject, raw: Raw | None) -> None:
+        if raw is not None:
             self._known[subject.uid] = subject
-            self._listener.seen(subject)
+            self._listener.seen(subject, raw)
         else:
             self._known.pop(subject.uid, None)
             self._listener.gone(subject)

@@ -32,7 +32,7 @@ class Writer:
         if (wait := max(slot, self._paused_until) - now) > 0:
             await asyncio.sleep(wait)
         try:
-            return await self._client.request(method, path, body, self._guard)
+            return await self._client.request(method, path, body, self.guard)
         except ApiError as error:
             if error.status == 429:
                 self._paused_until = time.monotonic() + error.retry_after
@@ -46,6 +46,6 @@ class Writer:
             await asyncio.sleep(delay)
         return condition()
 
-    def _guard(self) -> None:
+    def guard(self) -> None:
         if not self._permitted():
             raise NotLeaderError

@@ -15,11 +15,14 @@ from scheduler.framework.plugin import SKIP
 from scheduler.framework.step import PluginError, Step
 from scheduler.kube.client import ApiError, retry_delays
 from scheduler.kube.writer import NotLeaderError, Writer
+from scheduler.live.background import Background
+from scheduler.live.consulter import Consulter
 from scheduler.live.feed import Feed
 from scheduler.live.metrics import Metrics
 from scheduler.live.reporter import Reporter
 from scheduler.model import wire
 from scheduler.model.kinds import POD
+from scheduler.remote.transport import ExtenderError
 
 log = structlog.get_logger()
 
@@ -36,17 +39,20 @@ class _NoLongerFitsError(Exception):
 
 
 class Binder:
-    def __init__(self, core: Core, feed: Feed, writer: Writer, reporter: Reporter, metrics: Metrics) -> None:
+    def __init__(
+        self, core: Core, feed: Feed, writer: Writer, reporter: Reporter, metrics: Metrics, consulter: Consulter
+    ) -> None:
         self.full = False
         self._core = core
         self._writer = writer
         self._reporter = reporter
         self._metrics = metrics
         self._feed = feed
+        self._consulter = consulter
         self._connections = asyncio.Semaphore(_CONNECTIONS)
         self._ready = 0  # being sent, or waiting for a connection; one that waits to be retried holds up nobody
         self._preparing: set[asyncio.Task[None] | None] = set()  # those in PreBind, which may wait for minutes
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._work = Background()
 
     @property
     def congested(self) -> bool:
@@ -54,24 +60,18 @@ class Binder:
 
     def submit(self, bind: Bind, started: float) -> None:
         self._count_ready(+1)
-        task = asyncio.create_task(self._carry_out(bind, started))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.remove)
+        self._work.start(self._carry_out(bind, started))
 
     async def finished(self) -> None:
         """Pods that still wait for their volumes are left to the next leader."""
         await asyncio.sleep(0)  # a task that is cancelled before it starts would stay counted as ready
-        for task in self._tasks & self._preparing:
+        for task in self._work.tasks & self._preparing:
             task.cancel()
-        if self._tasks:
-            await asyncio.wait(self._tasks)
+        await self._work.finished()
 
     async def abandon(self) -> bool:
         """Gives up every binding under way, and returns whether there was one: it may yet be applied."""
-        await asyncio.sleep(0)  # a task that is cancelled before it starts would stay counted as ready
-        abandoned = [task for task in self._tasks if task.cancel()]
-        await self.finished()
-        return bool(abandoned)
+        return await self._work.cancel()
 
     def _count_ready(self, step: int) -> None:
         self._ready += step
@@ -117,7 +117,8 @@ class Binder:
             try:
                 sent = await self._send(bind, check=tries > 1 or waited, decided_at=decided_at)
                 return sent or (may_have_applied and self._seen_on_node(bind))
-            except (PluginError, _NoLongerFitsError) as failure:
+            except (PluginError, ExtenderError, _NoLongerFitsError) as failure:
+                may_have_applied |= isinstance(failure, ExtenderError)
                 error = failure.__cause__ if isinstance(failure.__cause__, ApiError) else None
                 if error and error.passing:
                     may_have_applied |= error.unclear
@@ -142,6 +143,10 @@ class Binder:
                     return False
                 if (check or time.monotonic() - decided_at > _TRUSTED_SECONDS) and (why := placement.objection()):
                     raise _NoLongerFitsError(f"node {bind.node_name} no longer fits: {why}")
+                if bind.extender:
+                    self._writer.guard()
+                    if await self._consulter.extenders.bind(bind.extender, bind.pod, bind.node_name):
+                        return True
                 for step in bind.profile.bind:
                     if await self._run(step, bind) is not SKIP:
                         return True

@@ -10,6 +10,7 @@ from scheduler.core.actions import Evict
 from scheduler.core.scheduler import Core
 from scheduler.kube.client import ApiError, retry_delays
 from scheduler.kube.writer import NotLeaderError, Writer
+from scheduler.live.background import Background
 from scheduler.live.feed import Feed
 from scheduler.live.reporter import Reporter, timestamp
 from scheduler.model.objects import Pod
@@ -27,23 +28,18 @@ class Evictor:
         self._writer = writer
         self._reporter = reporter
         self._connections = asyncio.Semaphore(_CONNECTIONS)
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._work = Background()
 
     @property
     def congested(self) -> bool:
-        return len(self._tasks) > _CONNECTIONS
+        return len(self._work.tasks) > _CONNECTIONS
 
     def submit(self, action: Evict) -> None:
-        task = asyncio.create_task(self._carry_out(action))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.remove)
+        self._work.start(self._carry_out(action))
 
     async def abandon(self) -> None:
         """The nomination is on the pod, so the next leader finishes the job."""
-        for task in self._tasks:
-            task.cancel()
-        if self._tasks:
-            await asyncio.wait(self._tasks)
+        await self._work.cancel()
 
     async def _carry_out(self, action: Evict) -> None:
         left, failure = list(action.victims), None

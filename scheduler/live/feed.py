@@ -4,11 +4,13 @@ import asyncio
 import time
 from collections.abc import Callable
 
+from msgspec import Raw
+
 from scheduler.core.scheduler import Core
 from scheduler.kube.client import Client
 from scheduler.kube.informer import Informer
 from scheduler.model.kinds import Kind
-from scheduler.model.objects import ApiObject, Pod
+from scheduler.model.objects import ApiObject, Node, Pod
 
 
 class Feed:
@@ -27,6 +29,9 @@ class Feed:
         self._on_pod_settled = on_pod_settled
         self._running: dict[Kind, tuple[Informer, asyncio.Task[None]]] = {}
         self._progress = asyncio.Event()
+        self._keeps_originals = False
+        self.original_nodes: dict[str, Raw] = {}  # by name
+        self.original_pods: dict[str, Raw] = {}  # by UID
         self.batches = 0  # grows whenever the view may have changed
 
     @property
@@ -66,15 +71,39 @@ class Feed:
     def _start(self, informer: Informer) -> None:
         self._running[informer.kind] = informer, self._tasks.create_task(informer.run())
 
-    def seen(self, subject: ApiObject) -> None:
+    def seen(self, subject: ApiObject, raw: Raw) -> None:
+        if self._keeps_originals:
+            self._keep(subject, raw)
         if isinstance(subject, Pod) and (subject.node_name or subject.finished):
             self._on_pod_settled(subject)
         self._core.seen(subject, time.monotonic())
 
     def gone(self, subject: ApiObject) -> None:
+        self._keep(subject, None)
         if isinstance(subject, Pod):
             self._on_pod_settled(subject)
         self._core.gone(subject, time.monotonic())
+
+    def _keep(self, subject: ApiObject, raw: Raw | None) -> None:
+        """A copy, since `raw` is a view of a whole page."""
+        if isinstance(subject, Pod):
+            self.original_pods.pop(subject.uid, None)
+            if raw and not subject.node_name:
+                self.original_pods[subject.uid] = raw.copy()
+        elif isinstance(subject, Node):
+            known = self._core.cluster.nodes.get(subject.name)
+            if raw:
+                self.original_nodes[subject.name] = raw.copy()
+                self._core.node_rewritten(time.monotonic())
+            elif known and known.uid == subject.uid:
+                self.original_nodes.pop(subject.name, None)
+
+    def keep_originals(self, wanted: bool) -> None:
+        """Of nodes and pending pods, for extenders."""
+        if wanted != self._keeps_originals:
+            self._keeps_originals, self.original_nodes, self.original_pods = wanted, {}, {}
+            if wanted:
+                self.list_again()
 
     def wake(self) -> None:
         self.batches += 1

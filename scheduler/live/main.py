@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import signal
+from contextlib import aclosing
 from dataclasses import dataclass, replace
 
 import uvloop
@@ -62,7 +63,10 @@ async def _run(options: Options, registry: Registry) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         service = Service(client, config, registry, _lease(config, own_namespace), tasks)
-        async with serving(options.host, options.port, service.metrics.registry, lambda: service.ready):
+        async with (
+            serving(options.host, options.port, service.metrics.registry, lambda: service.ready),
+            aclosing(service.consulter),
+        ):
             running = tasks.create_task(service.run())
             if options.config_map:
                 tasks.create_task(reload.follow(service, source, target, registry))

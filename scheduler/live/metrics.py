@@ -70,6 +70,9 @@ class Metrics:
         )
         self._pod_attempts = histogram("pod_scheduling_attempts", "Attempts that a bound pod took.", (1, 2, 5))
         self._victims = histogram("preemption_victims", "Pods evicted for one pod at a time.", (1, 2, 7))
+        self._extender_seconds = histogram(
+            "extender_call_duration_seconds", "Calls to extenders.", (0.001, 2, 15), "extender", "call", "result"
+        )
         self._point_seconds = histogram(
             "framework_extension_point_duration_seconds",
             "All plugins at an extension point, in a sample of attempts.",
@@ -119,6 +122,9 @@ class Metrics:
     def preempting(self, victims: int) -> None:
         self._victims.observe(victims)
 
+    def extender_called(self, name: str, call: str, seconds: float, *, failed: bool) -> None:
+        self._extender_seconds.observe(seconds, name, call, "error" if failed else "success")
+
     def timed(self, profile: Profile) -> None:
         """Publishes what the profile's stopwatch has measured."""
         by_point: defaultdict[str, float] = defaultdict(float)
@@ -160,8 +166,8 @@ class _State(Collector):
                 self._calls[step.name, step.point] += step.calls
                 self._failures[step.name, step.point] += step.failures
                 step.calls = step.failures = 0
-            for step in profile.filter + profile.reserve:
-                self._denials[step.name,] += profile.reserve_denials.pop(step.name, 0)
+            for name in {*profile.reserve_denials, *(step.name for step in profile.filter + profile.reserve)}:
+                self._denials[name,] += profile.reserve_denials.pop(name, 0)
 
     def collect(self) -> Iterator[Metric]:
         self._take_counts()
@@ -180,7 +186,8 @@ class _State(Collector):
         yield _family("events_waiting", "Events not yet written.", [], {(): len(self._events.waiting)})
         yield _family("events_dropped_total", "Events given up on.", [], {(): self._events.dropped})
         if self._leading():  # a standby queues the same pods, which a sum would count twice
-            pending = {(place.value,): queue.sizes[place] for place in Place if place is not Place.OUT}
+            pending = {(place.value,): queue.sizes[place] for place in Place if place not in (Place.OUT, Place.IN_LINE)}
+            pending["active",] += queue.sizes[Place.IN_LINE]
             blocked = Tally({(step.name, profile.name): 0 for profile in self._profiles for step in profile.filter})
             blocked.update(
                 (type(plugin).__name__, entry.profile.name)

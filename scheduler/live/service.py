@@ -15,14 +15,17 @@ from scheduler.cache.cluster import Cluster
 from scheduler.config.load import build_policy, notes
 from scheduler.config.profiles import Registry
 from scheduler.config.schema import Configuration
-from scheduler.core.actions import UNSCHEDULABLE, Action, Bind, Evict
-from scheduler.core.scheduler import Core, Policy
+from scheduler.core.actions import UNSCHEDULABLE, Action, Bind, Consult, Evict
+from scheduler.core.policy import Policy
+from scheduler.core.queue import Place
+from scheduler.core.scheduler import Core
 from scheduler.kube.client import Client
 from scheduler.kube.events import EventRecorder
 from scheduler.kube.informer import check_access
 from scheduler.kube.lease import Elector, LeaseSettings
 from scheduler.kube.writer import Writer
 from scheduler.live.binder import Binder
+from scheduler.live.consulter import Consulter
 from scheduler.live.evictor import Evictor
 from scheduler.live.feed import Feed
 from scheduler.live.metrics import Metrics
@@ -69,10 +72,12 @@ class Service:
         self.metrics = Metrics(self._core, self.events, lease.name, self._leading)
         self._reporter = Reporter(self._core, self._writer, self.events)
         self._feed = Feed(client, self._core, tasks, self._wakeup.set, self._pod_settled)
-        self._binder = Binder(self._core, self._feed, self._writer, self._reporter, self.metrics)
+        self.consulter = Consulter(client, self._core, self._feed, self.metrics)
+        self._binder = Binder(self._core, self._feed, self._writer, self._reporter, self.metrics, self.consulter)
         self._evictor = Evictor(self._core, self._feed, self._writer, self._reporter)
 
     async def run(self) -> None:
+        self.consulter.prepare(self.config.extenders)
         if self._elector:
             await self._elector.check()
         self._adopt(self.config, self._core.policy)
@@ -104,6 +109,7 @@ class Service:
         log.warning("stopped_leading", lease=elector.settings.name)
         self._in_office = False
         self.events.set_open(False)
+        await self.consulter.abandon()
         await self._evictor.abandon()
         await self._binder.abandon()
         self._reporter.forget_all()
@@ -114,6 +120,7 @@ class Service:
         self._stopping = True
         log.info("stopping")
         await _within(_FINISH_BINDINGS_SECONDS, self._binder.finished())
+        await self.consulter.abandon()
         await self._evictor.abandon()
         unsettled = await self._binder.abandon()
         self._reporter.forget_all()
@@ -134,11 +141,13 @@ class Service:
         for kind in policy.watches:
             if not self._feed.watches(kind):
                 await check_access(self._client, kind)
+        self.consulter.prepare(config.extenders)
         self._core.reconfigure(policy, time.monotonic())
         self._adopt(config, policy)
 
     def _adopt(self, config: Configuration, policy: Policy) -> None:
         self.config = config
+        self._feed.keep_originals(bool(policy.extenders))
         self._feed.watch(policy.watches)
         self._writer.limit(config.client_connection.qps, config.client_connection.burst)
         self.metrics.watch(policy.profiles)
@@ -179,6 +188,7 @@ class Service:
                 or self._evictor.congested
                 or (wait is not None and wait <= 0 and self._feed.current)
             )
+            backlog |= self.consulter.brisk and self._core.queue.sizes[Place.IN_LINE] > 0
             self.events.set_open(self._leading() and not backlog)
             if wait is None or not self._may_decide():
                 await self._wakeup.wait()
@@ -206,6 +216,9 @@ class Service:
             started = time.monotonic()
 
     def _carry_out(self, action: Action, started: float) -> None:
+        if isinstance(action, Consult):
+            self.consulter.submit(action)
+            return
         if isinstance(action, Evict):
             self.metrics.preempting(len(action.victims))
             self._evictor.submit(action)

@@ -1,5 +1,6 @@
 """Places every pending pod with the same core as the live scheduler, on a clock that never moves."""
 
+import dataclasses
 from collections.abc import Iterator
 from random import Random
 
@@ -7,8 +8,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from scheduler.cache.cluster import Cluster
-from scheduler.core.actions import Action, Bind, Evict
-from scheduler.core.scheduler import Core, Policy
+from scheduler.core.actions import Action, Bind, Evict, Unplaced
+from scheduler.core.policy import Policy
+from scheduler.core.scheduler import Core
 from scheduler.model.objects import PodSpec
 from scheduler.offline.manifests import Snapshot
 
@@ -25,7 +27,7 @@ class Outcome(Struct, gc=False, omit_defaults=True):
 
 def simulate(snapshot: Snapshot, policy: Policy, cluster: Cluster) -> list[Outcome]:
     """One outcome for each pod that was pending, in the order of the files."""
-    core = Core(cluster, policy, Random(_SEED))
+    core = Core(cluster, dataclasses.replace(policy, extenders=()), Random(_SEED))
     snapshot.load_into(cluster)
     outcomes: dict[str, Outcome] = {}
     adopted: dict[PodSpec, PodSpec] = {}
@@ -50,7 +52,7 @@ def simulate(snapshot: Snapshot, policy: Policy, cluster: Cluster) -> list[Outco
                 core.gone(victim, 0)
                 if placed := outcomes.get(victim.uid):
                     placed.node, placed.message = None, f"preempted by {action.pod.key}"
-        else:
+        elif isinstance(action, Unplaced):
             outcome.message = action.condition.message
     return list(outcomes.values())
 

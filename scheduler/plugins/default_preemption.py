@@ -45,6 +45,7 @@ class DefaultPreemption(Plugin[int]):
         if not (args.min_candidate_nodes_percentage or args.min_candidate_nodes_absolute):
             raise FieldError("minCandidateNodesAbsolute", "cannot be 0 while minCandidateNodesPercentage is 0")
         self._args = args
+        self._owners: Owners = None  # known from the first attempt on
         self._table = lru_cache(maxsize=8)(self._make_table)
 
     def sign(self, pod: Pod) -> int:
@@ -54,7 +55,7 @@ class DefaultPreemption(Plugin[int]):
         """The departure of a pod that could have been evicted anyway changes nothing."""
         if change.what is On.BudgetUpdate:
             return self._args.disruption_budgets == "Enforce"
-        return change.old_pod is None or change.old_pod.spec.priority >= min(priority, 0)
+        return change.old_pod is None or not _may_evict(priority, self._owners, change.old_pod)
 
     def post_filter(self, attempt: Attempt, diagnosis: Diagnosis) -> Remedy | None:
         pod = attempt.pod
@@ -63,7 +64,7 @@ class DefaultPreemption(Plugin[int]):
         if not pod.spec.preempts:
             return Remedy("preemption: not eligible due to preemptionPolicy=Never.")
         rows = diagnosis.evictable.nonzero()[0]
-        owners = attempt.profile.served if self._args.victims == "Own" else None
+        owners = self._owners = attempt.profile.served if self._args.victims == "Own" else None
         reasons = Counter({_NOT_HELPFUL: self.nodes.count - len(rows)})
         if candidates := self._search(attempt, diagnosis, rows, owners, reasons):
             return Remedy("", candidates)
@@ -141,7 +142,7 @@ class DefaultPreemption(Plugin[int]):
             return [_PROTECTED]
         if not victims:  # only an extender objects
             return [_NO_VICTIMS]
-        return Candidate(name, victims, violations, frozenset(pod.uid for pod in evictable))
+        return Candidate(name, victims, violations, evictable)
 
 
 def _may_evict(priority: int, owners: Owners, pod: Pod) -> bool:

@@ -70,7 +70,15 @@ WORD = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "gen", "operator": "
             "leaseDuration: '15' is not",
         ),
         "a Lease shorter than its deadline": (configuration(leaderElection={"leaseDuration": "9s"}), "must be longer"),
-        "an extender": (configuration(extenders=[{"urlPrefix": "http://x"}]), "extenders: berth cannot call"),
+        "two binders": (
+            configuration(extenders=[{"urlPrefix": "http://x", "bindVerb": "b"}] * 2),
+            "[1].bindVerb: only one",
+        ),
+        "no weight": (
+            configuration(extenders=[{"urlPrefix": "http://x", "prioritizeVerb": "p"}]),
+            "[0].weight: must be",
+        ),
+        "no scheme": (configuration(extenders=[{"urlPrefix": "x:80"}]), "extenders[0].urlPrefix: must be an http"),
         "an old version": (configuration(apiVersion="kubescheduler.config.k8s.io/v1beta3"), "apiVersion:"),
         "another kind of file": (pod("p"), "kind: must be KubeSchedulerConfiguration, not Pod"),
     },

@@ -3,7 +3,7 @@ from random import Random
 import pytest
 
 from scheduler.core.actions import Bind, Evict
-from scheduler.core.evictions import MAX_ROUNDS
+from scheduler.core.preemption import MAX_ROUNDS
 from scheduler.framework.attempt import Attempt
 from scheduler.testing import budget, node, parse, pod, pod_term, spread
 from tests.support.cli import with_args

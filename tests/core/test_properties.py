@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from scheduler.cache import arrays, change_log
 from scheduler.cache.cluster import Cluster
-from scheduler.core.actions import Bind
+from scheduler.core.actions import Bind, Evict
 from scheduler.model.objects import Pod, selects
 from scheduler.offline.explain import explain
-from scheduler.testing import namespace, parse
+from scheduler.testing import budget, namespace, parse
+from scheduler.testing.storage import attachment, claim, csi_node, uses, volume
 from tests.support.core import core_with, policy_for
 from tests.support.random_cluster import NAMESPACES, PROFILES, Generator
 
@@ -26,6 +27,7 @@ class World:
         self.core = core_with(profiles=FITTING_PROFILES)
         self.objects = {}
         self.in_flight = []
+        self.evictions = []
         self.now = 0
         self.serial = 0
         self.bound_count = 0
@@ -51,8 +53,11 @@ class World:
     def add_pod(self):
         self.serial += 1
         name = self.random.choice(FITTING_PROFILES)["schedulerName"]
+        extras = {"priority": self.random.choice([0, 0, 0, 1, 2])}
+        if self.random.maybe(0.25):
+            extras["volumes"] = uses(f"c{self.random.randrange(4)}")
         on = self.random.choice(self.random.node_names) if self.random.maybe(0.15) else None
-        self.put(self.random.pod(f"p{self.serial}", schedulerName=name, on=on))
+        self.put(self.random.pod(f"p{self.serial}", schedulerName=name, on=on, **extras))
 
     def change_pod(self):
         if manifest := self.any("Pod"):
@@ -72,6 +77,28 @@ class World:
         labels = self.random.some(0.7, {"env": ["prod", "test"]})
         self.put(self.random.choice([namespace(name, labels), *self.random.workloads()[:2]]))
 
+    def set_storage(self):
+        n, host = self.random.randrange(4), self.random.choice(self.random.node_names)
+        mode = self.random.choice(["ReadWriteOnce", "ReadWriteOncePod"])
+        limit = csi_node(host, {"disk.example.com": self.random.randrange(3)})
+        self.put(self.random.choice([limit, budget("b", {"app": "web"}, n), attachment(f"v{n}", host)]))
+        self.put(claim(f"c{n}", bound_to=f"v{n}", accessModes=[mode]))
+        self.put(volume(f"v{n}", at=self.random.choice([None, None, host])))
+
+    def settle_eviction(self, fails=None):
+        if self.evictions:
+            action = self.evictions.pop(self.random.randrange(len(self.evictions)))
+            if self.random.maybe(0.2) if fails is None else fails:
+                self.core.eviction_stopped(action, action.victims, Exception(), self.now)
+                return
+            for victim in action.victims:
+                if manifest := self.objects.pop(victim.uid, None):
+                    self.core.gone(parse(manifest), self.now)
+            if manifest := self.any("PodDisruptionBudget"):  # as its controller would
+                self.serial += 1
+                manifest["metadata"]["resourceVersion"] = str(self.serial)
+                self.put(manifest)
+
     def delete(self):
         if manifest := self.any(
             *self.random.choice([["Pod"], ["Pod"], ["Node"], ["Namespace", "Service", "ReplicaSet"]])
@@ -84,6 +111,9 @@ class World:
             if isinstance(action, Bind):
                 self.check_has_room(action)
                 self.in_flight.append(action)
+            elif isinstance(action, Evict):
+                assert all(victim.spec.priority < action.pod.spec.priority for victim in action.victims)
+                self.evictions.append(action)
             if self.random.maybe(0.2):
                 break
 
@@ -133,6 +163,9 @@ class World:
                 cluster.set_object(subject, exists=True)
         for pod in self.charged():
             cluster.set_pod(pod.uid, pod)
+        for nominees in self.core.cluster.nominations.by_node.values():
+            for nominee in nominees.values():
+                cluster.nominations.set(nominee, nominee.node_name)
         return policy_for(cluster, FITTING_PROFILES)
 
     def check_same_verdicts(self):
@@ -143,18 +176,24 @@ class World:
                 verdicts = [explain(pod, each.profiles[pod.spec.scheduler_name]) for each in (self.core.policy, fresh)]
                 kept, recounted = (sorted(each.nodes, key=lambda node: node.name) for each in verdicts)
                 assert (kept, verdicts[0].message) == (recounted, verdicts[1].message)
+                if not self.evictions:  # which count against budgets that a fresh scheduler would not know of
+                    assert len({each.preemption and each.preemption.cost for each in verdicts}) == 1
 
     def come_to_rest(self):
         """With no flush, so that only hints can have woken a pod."""
-        while self.in_flight or self.core.next_due() is not None:
+        while self.in_flight or self.evictions or self.core.next_due() is not None:
             self.decide()
             self.settle_binding(fails=False)
+            self.settle_eviction(fails=False)
 
     def check_nothing_pending_fits(self):
         fresh = self.without_history()
         for pod in map(parse, self.objects.values()):
             if isinstance(pod, Pod) and not (pod.node_name or pod.finished or pod.terminating):
-                assert explain(pod, fresh.profiles[pod.spec.scheduler_name]).message, f"{pod.name} fits"
+                verdict = explain(pod, fresh.profiles[pod.spec.scheduler_name])
+                assert not any(node.feasible for node in verdict.nodes), f"{pod.name} fits"
+        stuck = {pod.node_name for pod in self.charged() if pod.terminating}
+        assert self.core.cluster.nominations.by_node.keys() <= stuck
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -165,7 +204,7 @@ def test_random_events(seed, monkeypatch):
         monkeypatch.setattr(arrays, "_MOST_ARRAYS", 3)
     world = World(seed)
     events = {"set_node": 3, "tweak_node": 2, "add_pod": 5, "change_pod": 2, "set_other": 1, "delete": 3}
-    events |= {"decide": 4, "settle_binding": 4}
+    events |= {"decide": 4, "settle_binding": 4, "settle_eviction": 2, "set_storage": 1}
 
     for _ in range(12):
         for event in world.random.choices(list(events), list(events.values()), k=world.random.choice([2, 30])):

@@ -1,6 +1,6 @@
 from scheduler.testing import node, parse, pod
+from scheduler.testing.storage import attachment, claim, csi_node, storage_class, uses, volume
 from tests.support.core import core_with, judge, outcomes, see
-from tests.support.storage import attachment, claim, csi_node, storage_class, uses, volume
 from tests.support.tables import cases
 
 BASE = [node("a"), node("b"), storage_class()]

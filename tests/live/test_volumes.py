@@ -3,9 +3,9 @@ from scheduler.sandbox import binaries
 from scheduler.sandbox.control_plane import control_plane
 from scheduler.sandbox.processes import running, wait_for
 from scheduler.testing import node, pod
+from scheduler.testing.storage import claim, storage_class, uses, volume
 from tests.support.cli import configuration, with_args
 from tests.support.live import bound_node, delete_pod, events_of, node_of, scheduler
-from tests.support.storage import claim, storage_class, uses, volume
 
 CLAIM = "/api/v1/namespaces/default/persistentvolumeclaims/data"
 DYNAMIC = [storage_class(provisioner="disk.example.com"), claim("data")]

@@ -1,39 +1,13 @@
 """The real kube-scheduler as an answer key. An extender notes the feasible nodes and fails every binding."""
 
-import json
-import threading
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from scheduler.sandbox import binaries
 from scheduler.sandbox.processes import running
 from tests.parity.decisions import comparable
 from tests.support.cli import configuration, save
+from tests.support.extender import extender
 from tests.support.live import settled_condition
-
-
-@contextmanager
-def _extender(feasible):
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            reply = {"Error": "only looking"}
-            if self.path.endswith("filter"):
-                feasible[request["Pod"]["metadata"]["name"]] = request["NodeNames"]
-                reply = {"NodeNames": request["NodeNames"]}
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(json.dumps(reply).encode())
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
 
 
 @contextmanager
@@ -61,17 +35,19 @@ def scheduling(plane, folder, profiles, evicts_at_once=False, **fields):
 
 def decisions(plane, profiles, pods, folder):
     """Creates each pod in turn, and leaves it pending. None affects another, since each is tried once and alone."""
-    feasible, messages = {}, {}
+    messages = {}
     no_preemption = {"postFilter": {"disabled": [{"name": "*"}]}}
     profiles = [each | {"plugins": each.get("plugins", {}) | no_preemption} for each in profiles]
-    with _extender(feasible) as url:
-        extender = {"urlPrefix": url, "filterVerb": "filter", "bindVerb": "bind", "nodeCacheCapable": True}
-        with scheduling(plane, folder, profiles, extenders=[extender]):
-            for pod in pods:
-                plane.create([pod])
-                name = pod["metadata"]["name"]
-                messages[name] = settled_condition(plane, name, pod["metadata"]["namespace"])["message"]
+    with (
+        extender(filter=lambda request: request, bind={"Error": "only looking"}) as server,
+        scheduling(plane, folder, profiles, extenders=[server.config | {"nodeCacheCapable": True}]),
+    ):
+        for pod in pods:
+            plane.create([pod])
+            name = pod["metadata"]["name"]
+            messages[name] = settled_condition(plane, name, pod["metadata"]["namespace"])["message"]
 
+    feasible = {call["Pod"]["metadata"]["name"]: call["NodeNames"] for path, call in server.calls if path == "/filter"}
     scores = {}
     for line in (folder / "kube-scheduler.log").read_text().splitlines():
         if '"Plugin scored node for pod"' in line:

@@ -8,10 +8,10 @@ import pytest
 from scheduler.model.rules import ZONE_LABEL
 from scheduler.model.storage import SELECTED_NODE
 from scheduler.testing import node, pod
+from scheduler.testing.storage import attachment, capacity, claim, csi_driver, csi_node, storage_class, uses, volume
 from tests.parity import kube_scheduler
 from tests.parity.decisions import ours
 from tests.support.cli import berth_json, save
-from tests.support.storage import attachment, capacity, claim, csi_driver, csi_node, storage_class, uses, volume
 
 DISK, EBS = "disk.example.com", "ebs.csi.aws.com"
 CLASSES = [

@@ -1,0 +1,153 @@
+"""The pending pods, and every move that one can make.
+
+A pod that is not finished is in exactly one of these: bound, in the cluster; pending for another scheduler, in
+`foreign`; or ours and pending, in the queue. One of ours that has a `Placement` is charged to the cluster as well.
+"""
+
+from collections import deque
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from scheduler.cache.change import Change, On
+from scheduler.cache.cluster import Cluster
+from scheduler.core.actions import SCHEDULER_ERROR, Action, Unplaced
+from scheduler.core.parking import Blockers
+from scheduler.core.placements import Placement
+from scheduler.core.policy import Policy
+from scheduler.core.queue import Entry, Place, Preemptor, Queue
+from scheduler.framework.extenders import Extender
+from scheduler.framework.step import PluginError
+from scheduler.model.objects import Condition, Pod
+
+
+class Pending:
+    def __init__(self, cluster: Cluster, policy: Policy) -> None:
+        self.cluster = cluster
+        self.policy = policy
+        self.now = 0.0  # as of the event or decision in hand
+        self.queue = Queue()
+        self.foreign: dict[str, Pod] = {}  # a new configuration may serve their scheduler name
+        self.placements: dict[str, Placement] = {}
+        self.awaiting_permit: dict[str, Placement] = {}
+        self.outbox: deque[Action] = deque()
+        self.freed: deque[tuple[Entry, Change]] = deque()  # room on a node, and the nominee that gets to try it first
+        self.changes_seen = 0
+        self.extender = Extender(None, cluster)
+
+    def take_in(self, pod: Pod, event: str = "UnschedulablePodAdd", history: Preemptor | None = None) -> None:
+        entry, profile = self.queue.entries.get(pod.uid), self.policy.profiles.get(pod.spec.scheduler_name)
+        if entry and (placement := self.placements.get(pod.uid)):
+            entry.pod = placement.pod = pod
+            self.wake(placement.assume(self.cluster))
+            return
+        # Once we have nominated a pod, or withdrawn that, the watch only echoes it, and late.
+        is_ours_to_say = profile and (history or (entry and entry.preemptor))
+        nominated = self.cluster.nominations.node_of(pod.uid) if is_ours_to_say else pod.nominated_node
+        self.wake(self.cluster.nominations.set(pod, "" if pod.terminating else nominated))
+        if pod.terminating or profile is None:
+            self.drop(pod.uid)
+            if not pod.terminating:
+                self.foreign[pod.uid] = pod
+        elif entry is None:
+            entry = Entry(pod, profile, preemptor=history)
+            self.queue.add(entry)
+            self.admit(entry, event)
+        else:
+            old, entry.pod = entry.pod, pod
+            if not pod.asks_same_as(old):  # our own condition comes back on the watch, and must not start a loop
+                self.admit(entry, "UnschedulablePodUpdate")
+
+    def take_in_afresh(self, pod: Pod) -> None:
+        entry = self.queue.entries.get(pod.uid)
+        self.drop(pod.uid)
+        self.take_in(pod, "ForceActivate", entry.preemptor if entry else None)
+
+    def drop(self, uid: str, bound_to: str = "") -> None:
+        """The pod is no longer pending. What is charged for it is the caller's to settle."""
+        self.foreign.pop(uid, None)
+        self.queue.remove(uid)
+        self.awaiting_permit.pop(uid, None)
+        placement = self.placements.pop(uid, None)
+        if placement and placement.node_name != bound_to:
+            placement.unreserve()
+
+    def admit(self, entry: Entry, event: str = "ForceActivate") -> None:
+        try:
+            if gated := entry.profile.gate(entry.pod):
+                entry.blockers = {gated[0].plugin: entry.pod}
+                self.queue.move(entry, Place.GATED, event)
+                return
+            entry.sort_key = entry.profile.queue_sort.call(entry.pod)
+        except PluginError as error:
+            # Parked, since back-off would lead it past the check that failed.
+            self.fail(entry, Condition(SCHEDULER_ERROR, str(error)), {}, cause=error)
+            return
+        if entry.queued_at is None:
+            entry.queued_at = self.now
+        self.queue.move(entry, Place.BACKOFF if entry.backoff_until > self.now else Place.ACTIVE, event)
+
+    def place(self, entry: Entry, node_name: str) -> Placement:
+        pod, nominations = entry.pod, self.cluster.nominations
+        placement = self.placements[pod.uid] = Placement(pod, node_name, entry.profile)
+        kept_its_room = nominations.node_of(pod.uid) == node_name
+        withdrawn = nominations.set(pod, "")
+        self.wake(placement.assume(self.cluster) + ([] if kept_its_room else withdrawn))
+        return placement
+
+    def release(self, uid: str) -> None:
+        self.awaiting_permit.pop(uid, None)
+        if placement := self.placements.pop(uid, None):
+            placement.unreserve()
+            self.wake(self.cluster.set_pod(uid, None))
+
+    def nominate(self, entry: Entry, node_name: str) -> None:
+        if node_name or self.cluster.nominations.node_of(entry.pod.uid):
+            entry.preemptor = entry.preemptor or Preemptor()
+            self.wake(self.cluster.nominations.set(entry.pod, node_name))
+
+    def fail(
+        self,
+        entry: Entry,
+        condition: Condition,
+        blockers: Blockers | None = None,
+        *,
+        due: float | None = None,
+        cause: Exception | None = None,
+    ) -> None:
+        """Parks the pod until one of `blockers` relents or it is `due`. With None, it is tried after its back-off."""
+        pod = entry.pod
+        self.release(pod.uid)
+        if pod.terminating or self.policy.profiles.get(entry.profile.name) is not entry.profile:
+            self.take_in_afresh(pod)  # it was deleted, or the configuration changed, while it was being bound
+            return
+        entry.backoff_until = self.now + self.policy.backoff_seconds(entry.attempts)
+        entry.blockers, entry.due = blockers or {}, due
+        entry.sits_out_backoff = blockers is None or self.extender in blockers  # any change wakes an extender's pods
+        self.queue.move(entry, Place.BACKOFF if blockers is None else Place.PARKED, "ScheduleAttemptFailure")
+        told = replace(condition, nominated_node=self.cluster.nominations.node_of(pod.uid))
+        self.outbox.append(Unplaced(pod, entry.profile, told, cause))
+
+    def parked_nominees(self, node_name: str) -> list[Entry]:
+        entries = (self.queue.entries.get(nominee.uid) for nominee in self.cluster.nominations.on(node_name))
+        return [entry for entry in entries if entry and entry.place is Place.PARKED]
+
+    def wake(self, changes: Iterable[Change]) -> None:
+        for change in changes:
+            self.changes_seen += 1
+            left = change.old_pod if change.what is On.AssignedPodDelete else None
+            first = None
+            for entry in self.parked_nominees(left.node_name) if left else ():
+                # It tries the room before others are woken for it: in a burst, hundreds would try in vain.
+                if first is None and entry.pod.spec.priority == max(self.queue.priorities):
+                    first = entry
+                else:
+                    self.admit(entry, "AssignedPodDelete")
+            if first:
+                self.freed.append((first, change))
+            else:
+                self.wake_helped(change)
+
+    def wake_helped(self, change: Change) -> None:
+        for entry in self.queue.helped_by(change):
+            self.admit(entry, change.what.name or "")

@@ -1,0 +1,148 @@
+"""What becomes of a pod that fits no node: it evicts, waits for its victims, or is parked."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from scheduler.cache.change import On
+from scheduler.core.actions import SCHEDULER_ERROR, UNSCHEDULABLE, Consult, Evict
+from scheduler.core.consultations import Consultations
+from scheduler.core.parking import Blockers
+from scheduler.core.pending import Pending
+from scheduler.core.queue import Entry, Place, Preemptor
+from scheduler.framework.attempt import Attempt, Diagnosis
+from scheduler.framework.plugin import Plugin, Remedy
+from scheduler.framework.victims import Candidate
+from scheduler.model.objects import Condition, Pod
+
+MAX_ROUNDS = 5  # of evictions for one pod; more would mean that its room is taken as fast as it is freed
+_OVERDUE_SECONDS = 60  # past its grace period, a victim counts as stuck
+
+
+class NominatedPods(Plugin[None]):
+    """Stands among a pod's blockers for the nominees in its way, of whom no plugin's signature knows."""
+
+    wakes_on = ~(On.AssignedPodAdd | On.NodeUpdateAnnotation)
+
+
+class Preemption:
+    def __init__(self, pending: Pending, consultations: Consultations) -> None:
+        self._pending = pending
+        self._cluster = pending.cluster
+        self._consultations = consultations
+        self._nominee = NominatedPods(None, pending.cluster)
+        self._doomed: set[str] = set()  # chosen as victims, and not yet seen gone
+
+    def no_fit(self, entry: Entry, attempt: Attempt, vetted: Remedy | None = None) -> None:
+        """`vetted` is what the extenders have left of the candidates, once they have been asked."""
+        pending, diagnosis = self._pending, attempt.diagnose()
+        blockers: dict[Plugin[Any] | None, Hashable] = {
+            each: attempt.signatures.get(each) for each in diagnosis.rejections
+        }
+        if attempt.met_nominees:
+            blockers[self._nominee] = None
+        history, hoped_for = entry.preemptor or Preemptor(), self._hoped_for(entry.pod, diagnosis)
+        if hoped_for:
+            entry.preemptor = history
+
+        due = self._awaited_until(entry.pod, hoped_for, history)
+        if due is not None:
+            remedy = Remedy("preemption: not eligible due to a terminating pod on the nominated node.")
+        elif history.rounds >= MAX_ROUNDS:
+            remedy = Remedy(f"preemption: not eligible after {MAX_ROUNDS} rounds of evictions for this pod.")
+        elif vetted:
+            remedy = vetted
+            blockers |= {} if remedy.candidates else {pending.extender: None}
+        else:
+            vetoers = [each for each in pending.policy.extenders_of(entry.pod) if each.preempt_verb]
+            attempt.stuck_nodes, attempt.every_candidate = history.stuck_nodes, bool(vetoers)
+            tried, remedy = attempt.remedy(diagnosis)
+            if not remedy.candidates:
+                blockers |= {plugin: attempt.signatures[plugin] for plugin in tried}
+            elif vetoers:
+                if not self._consultations.must_wait(entry, vetoers):
+                    self._consultations.ask(Consult(entry.pod, vetoers, [], remedy.candidates), entry, attempt)
+                return
+
+        condition = Condition(UNSCHEDULABLE, f"{diagnosis.message} {remedy.note}".rstrip())
+        if remedy.candidates:
+            self._evict_for(entry, history, remedy.candidates[0], condition, blockers)
+            return
+        # With nowhere better to go, it keeps its claim on a node whose victims are only slow.
+        if due is None and hoped_for not in history.stuck_nodes:
+            pending.nominate(entry, "")
+        pending.fail(entry, condition, blockers or {None: None}, due=due)
+
+    def stopped(self, action: Evict, spared: list[Pod], error: Exception | None) -> None:
+        pending = self._pending
+        self._reprieve(spared)
+        entry = pending.queue.entries.get(action.pod.uid)
+        if error and entry and entry.place is not Place.OUT:
+            if entry.preemptor and len(spared) == len(action.victims):
+                entry.preemptor.rounds -= 1  # nobody was evicted, so an outage must not use up its rounds
+            pending.nominate(entry, "")
+            pending.fail(entry, Condition(SCHEDULER_ERROR, f"preemption failed: {error}"))
+        for other in pending.parked_nominees(action.node_name):  # they may have counted on the same victims
+            pending.admit(other)
+
+    def forget(self, uid: str) -> None:
+        self._doomed.discard(uid)
+
+    def forget_all(self) -> None:
+        self._reprieve([self._cluster.pods[uid] for uid in self._doomed if uid in self._cluster.pods])
+        for entry in self._pending.queue.entries.values():
+            entry.preemptor = None
+
+    def _reprieve(self, victims: list[Pod]) -> None:
+        for victim in victims:
+            self._doomed.discard(victim.uid)
+            self._cluster.record_eviction(victim, evicted=False)
+
+    def _hoped_for(self, pod: Pod, diagnosis: Diagnosis) -> str:
+        """The pod's nominated node, unless that now refuses it for a reason that no departure cures."""
+        name = self._cluster.nominations.node_of(pod.uid)
+        row = self._cluster.nodes.row_of.get(name)
+        return name if row is not None and diagnosis.evictable[row] else ""
+
+    def _awaited_until(self, pod: Pod, node_name: str, history: Preemptor) -> float | None:
+        """If the node is still being cleared for the pod, until when that is worth waiting for."""
+        if not node_name or node_name in history.stuck_nodes:
+            return None
+        leaving = [
+            other
+            for other in self._cluster.nodes.pods(self._cluster.nodes.row_of[node_name])
+            if other.spec.priority < pod.spec.priority and (other.preempted or other.uid in self._doomed)
+        ]
+        if not leaving:
+            return None
+        if history.deadline is None:
+            history.deadline = self._pending.now + max(other.spec.grace_seconds for other in leaving) + _OVERDUE_SECONDS
+        if self._pending.now < history.deadline:
+            return history.deadline
+        history.stuck_nodes.add(node_name)
+        return None
+
+    def _evict_for(
+        self, entry: Entry, history: Preemptor, chosen: Candidate, told: Condition, blockers: Blockers
+    ) -> None:
+        pending, pod = self._pending, entry.pod
+        entry.preemptor = history
+        for rival in list(self._cluster.nominations.on(chosen.node_name)):  # what was freed for them is now this pod's
+            lesser = pending.queue.entries.get(rival.uid)
+            if lesser and rival.spec.priority < pod.spec.priority:
+                pending.nominate(lesser, "")
+                if lesser.place is Place.PARKED:
+                    pending.admit(lesser)
+        pending.nominate(entry, chosen.node_name)
+
+        unbound = [victim for victim in chosen.victims if victim.uid in pending.awaiting_permit]
+        running = [victim for victim in chosen.victims if victim not in unbound]
+        fresh = [victim for victim in running if not (victim.terminating or victim.uid in self._doomed)]
+        self._doomed.update(victim.uid for victim in running)
+        for victim in fresh:
+            self._cluster.record_eviction(victim, evicted=True)
+        history.rounds, history.deadline = history.rounds + bool(fresh), None
+        pending.fail(entry, told, blockers, due=self._awaited_until(pod, chosen.node_name, history))
+        if fresh:
+            pending.outbox.append(Evict(pod, entry.profile, chosen.node_name, fresh))
+        for victim in unbound:  # it need only give up its room
+            pending.fail(pending.queue.entries[victim.uid], Condition(UNSCHEDULABLE, "preempted"))

@@ -1,0 +1,1 @@
+"""Clients of the HTTP services that take part in scheduling."""
