@@ -31,7 +31,7 @@ class Change(NamedTuple):
     row: int = -1  # of the node that it happened on
     old_pod: Pod | None = None
     new_pod: Pod | None = None
-    record: Record | None = None  # the object, for a change that is of neither a node nor a pod
+    record: Record | None = None  # the object of a StorageUpdate
 
 
 def node_difference(old: Node | None, new: Node | None) -> On:

@@ -76,22 +76,22 @@ class Cluster:
         records[key] = subject
         if not exists:
             del records[key]
-        return [Change(self._index(subject, old, subject if exists else None), record=subject)]
+        return self._index(subject, old, subject if exists else None)
 
-    def _index(self, subject: Record, old: Any, new: Any) -> On:
+    def _index(self, subject: Record, old: Any, new: Any) -> list[Change]:
         if isinstance(subject, Namespace):
             self.query.cache_clear()
-            return On.NamespaceUpdate
+            return [Change(On.NamespaceUpdate)]
         if isinstance(subject, Budget):
             self.budgets.replace(old, new, lambda uid: uid in self.pods and not self.pods[uid].terminating)
             for budget in filter(None, (old, new)):
                 self._touch_pods_of(budget)
-            return On.BudgetUpdate
+            return [Change(On.BudgetUpdate)]
         if isinstance(subject, Workload):
             self.workloads.replace(old, new)
-            return On.WorkloadUpdate
-        self.storage.replace(old, new)
-        return On.StorageUpdate
+            return [Change(On.WorkloadUpdate)]
+        freed = self.storage.replace(old, new)
+        return [Change(On.StorageUpdate, record=record) for record in (subject, freed) if record]
 
     def record_eviction(self, pod: Pod, *, evicted: bool) -> None:
         self.budgets.record(pod, evicted=evicted)

@@ -96,7 +96,8 @@ class Storage:
         for name in pod.claims:
             _file(self._users, (pod.namespace, name), pod.uid, pod.node_name if sign > 0 else None)
 
-    def replace(self, old: Record | None, new: Record | None) -> None:
+    def replace(self, old: Record | None, new: Record | None) -> Volume | None:
+        """Returns a volume that was promised to this claim, if the claim turns out not to need it."""
         for record, kept in ((old, None), (new, new)):
             if isinstance(record, Claim):
                 _file(self._claims_of, record.volume_name, record.uid, kept)
@@ -121,7 +122,11 @@ class Storage:
             elif isinstance(record, StorageClass):
                 self._nodes.all_changes.forget()
         if isinstance(old, Claim) and not (isinstance(new, Claim) and new.uid == old.uid and not new.bound):
+            promise = self.promises.get(old.key)
             self.withdraw(old.key, None)
+            if promise and not (isinstance(new, Claim) and new.volume_name == promise.volume_name):
+                return self.volume(promise.volume_name)
+        return None
 
     def _touch_users(self, claim: Claim) -> None:
         for node_name in self.users(claim.key).values():

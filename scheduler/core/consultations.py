@@ -1,4 +1,8 @@
-"""Pods whose attempt is paused while extenders are asked. Each extender gets one pod at a time."""
+"""Pods whose attempt is paused while extenders are asked.
+
+Pods that need the same extenders form a line and go one at a time, so that an answer can reflect the last placement.
+Lines do not wait for each other, so a dead extender holds up only the pods that need it.
+"""
 
 from typing import NamedTuple
 
@@ -37,28 +41,31 @@ class Consultations:
         return self._pending.changes_seen, self._pending.cluster.nodes.all_changes.version
 
     def must_wait(self, entry: Entry, extenders: list[ExtenderConfig]) -> bool:
-        for extender in extenders:
-            if extender.url_prefix in self._queue.busy:
-                self._queue.line_up(entry, extender.url_prefix)
-                return True
-        return False
+        line = _line_for(extenders)
+        if line in self._queue.busy:
+            self._queue.line_up(entry, line)
+        return line in self._queue.busy
 
     def ask(self, question: Consult, entry: Entry, attempt: Attempt) -> None:
         passed_filters = question.node_names or self._pending.cluster.nodes.names_of(attempt.passed_filters)
         self._paused[id(question)] = Paused(question, entry, entry.ticket, attempt, passed_filters, self.version())
-        self._queue.busy.update(extender.url_prefix for extender in question.extenders)
+        self._queue.busy.add(_line_for(question.extenders))
         self._pending.outbox.append(question)
 
     def resume(self, question: Consult) -> Paused | None:
         paused = self._paused.pop(id(question), None)
         if paused is None:
             return None
-        self._queue.busy.difference_update(extender.url_prefix for extender in question.extenders)
+        self._queue.busy.discard(_line_for(question.extenders))
         return paused if paused.entry.ticket == paused.ticket else None
 
     def forget_all(self) -> None:
         self._paused.clear()
         self._queue.busy.clear()
+
+
+def _line_for(extenders: list[ExtenderConfig]) -> str:
+    return " ".join(extender.url_prefix for extender in extenders)
 
 
 def apply_verdict(attempt: Attempt, verdict: Verdict, blocker: Extender) -> Ints:
@@ -92,9 +99,11 @@ def vetted(attempt: Attempt, offered: Consult, veto: Veto) -> Remedy:
     cluster, candidates = attempt.profile.cluster, []
     for candidate in offered.candidates:
         uids, violations = veto.get(candidate.node_name, ([], 0))
-        victims = [cluster.pods[uid] for uid in uids if uid in cluster.pods]
-        if victims and cluster.nodes.get(candidate.node_name):
-            candidates.append(candidate._replace(victims=victims, violations=violations))
+        name = candidate.node_name
+        victims = [cluster.pods[uid] for uid in uids if uid in cluster.pods and cluster.pods[uid].node_name == name]
+        protected = len(cluster.budgets.protected(victims))
+        if victims and cluster.nodes.get(name) and (candidate.may_violate or not protected):
+            candidates.append(candidate._replace(victims=victims, violations=max(violations, protected)))
     for candidate in sorted(candidates, key=lambda each: each.cost):
         with cluster.trial():
             for victim in candidate.victims:

@@ -32,7 +32,7 @@ class Cycle:
     def resume(self, question: Consult, answer: Verdict | Veto | Exception) -> None:
         paused = self._consultations.resume(question)
         if paused and isinstance(answer, Exception):
-            self._pending.fail(paused.entry, Condition(SCHEDULER_ERROR, str(answer)))
+            self._fail_with(paused.entry, answer, None)
         elif paused and not isinstance(answer, Exception):
             self._guarded(paused.entry, lambda: self._conclude(paused, answer))
 
@@ -44,7 +44,11 @@ class Cycle:
         try:
             work()
         except PluginError as error:
-            self._pending.fail(entry, Condition(SCHEDULER_ERROR, str(error)), cause=error)
+            self._fail_with(entry, error, error)
+
+    def _fail_with(self, entry: Entry, error: Exception, bug: Exception | None) -> None:
+        self._pending.nominate(entry, "")  # or a dead extender would keep a node empty for ever
+        self._pending.fail(entry, Condition(SCHEDULER_ERROR, str(error)), cause=bug)
 
     def _attempt(self, entry: Entry) -> None:
         pod = entry.pod
@@ -92,7 +96,7 @@ class Cycle:
         if refused := refused or placement.permit(pending.now):
             pending.fail(entry, Condition(UNSCHEDULABLE, f"0/1 nodes are available: 1 {refused[1].reason}."))
         elif placement.deadlines:
-            pending.awaiting_permit[pod.uid] = placement
+            pending.awaiting_permit[pod.uid], placement.waited = placement, True
         else:
             queued_at = pending.now if entry.queued_at is None else entry.queued_at
             binder = next((each for each in pending.policy.extenders_of(pod) if each.bind_verb), None)

@@ -22,6 +22,7 @@ class Placement:
     pod: Pod
     node_name: str
     profile: Profile
+    waited: bool = False  # at Permit
     deadlines: dict[Step, float] = field(default_factory=dict)  # of the Permit plugins that have yet to approve
 
     def assume(self, cluster: Cluster) -> list[Change]:

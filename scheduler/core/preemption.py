@@ -1,9 +1,10 @@
 """What becomes of a pod that fits no node: it evicts, waits for its victims, or is parked."""
 
+from collections import deque
 from collections.abc import Hashable
 from typing import Any
 
-from scheduler.cache.change import On
+from scheduler.cache.change import Change, On
 from scheduler.core.actions import SCHEDULER_ERROR, UNSCHEDULABLE, Consult, Evict
 from scheduler.core.consultations import Consultations
 from scheduler.core.parking import Blockers
@@ -15,6 +16,7 @@ from scheduler.framework.victims import Candidate
 from scheduler.model.objects import Condition, Pod
 
 MAX_ROUNDS = 5  # of evictions for one pod; more would mean that its room is taken as fast as it is freed
+_BUDGET_LAG_SECONDS = 30
 _OVERDUE_SECONDS = 60  # past its grace period, a victim counts as stuck
 
 
@@ -30,6 +32,7 @@ class Preemption:
         self._cluster = pending.cluster
         self._consultations = consultations
         self._nominee = NominatedPods(None, pending.cluster)
+        self._departed: deque[tuple[float, Pod]] = deque()
         self._doomed: set[str] = set()  # chosen as victims, and not yet seen gone
 
     def no_fit(self, entry: Entry, attempt: Attempt, vetted: Remedy | None = None) -> None:
@@ -43,6 +46,9 @@ class Preemption:
         history, hoped_for = entry.preemptor or Preemptor(), self._hoped_for(entry.pod, diagnosis)
         if hoped_for:
             entry.preemptor = history
+        for name, uids in list(history.stuck_nodes.items()):
+            if self._cluster.pods.keys().isdisjoint(uids):
+                del history.stuck_nodes[name]
 
         due = self._awaited_until(entry.pod, hoped_for, history)
         if due is not None:
@@ -84,8 +90,20 @@ class Preemption:
         for other in pending.parked_nominees(action.node_name):  # they may have counted on the same victims
             pending.admit(other)
 
-    def forget(self, uid: str) -> None:
-        self._doomed.discard(uid)
+    def gone(self, pod: Pod) -> None:
+        if pod.uid in self._doomed:
+            self._doomed.remove(pod.uid)
+            if self._cluster.budgets.covering(pod):
+                self._departed.append((self._pending.now + _BUDGET_LAG_SECONDS, pod))
+
+    def next_due(self) -> float | None:
+        return self._departed[0][0] if self._departed else None
+
+    def settle_budgets(self) -> None:
+        """By now a budget's status has counted the victim, or never will: the loss of an unready pod changes none."""
+        while self._departed and self._departed[0][0] <= self._pending.now:
+            self._cluster.record_eviction(self._departed.popleft()[1], evicted=False)
+            self._pending.wake([Change(On.BudgetUpdate)])
 
     def forget_all(self) -> None:
         self._reprieve([self._cluster.pods[uid] for uid in self._doomed if uid in self._cluster.pods])
@@ -113,12 +131,13 @@ class Preemption:
             if other.spec.priority < pod.spec.priority and (other.preempted or other.uid in self._doomed)
         ]
         if not leaving:
+            history.deadline = None
             return None
         if history.deadline is None:
             history.deadline = self._pending.now + max(other.spec.grace_seconds for other in leaving) + _OVERDUE_SECONDS
         if self._pending.now < history.deadline:
             return history.deadline
-        history.stuck_nodes.add(node_name)
+        history.stuck_nodes[node_name] = [other.uid for other in leaving]
         return None
 
     def _evict_for(

@@ -24,7 +24,7 @@ class Place(StrEnum):
     BACKOFF = "backoff"
     PARKED = "unschedulable"
     GATED = "gated"
-    IN_LINE = "remote"  # ready, but an extender that it needs is busy with another pod
+    IN_LINE = "remote"  # ready, but its extenders are busy with another pod
     OUT = ""  # being tried, or placed and not yet seen bound
 
 
@@ -34,7 +34,7 @@ class Preemptor:
 
     rounds: int = 0
     deadline: float | None = None  # for its victims to be gone
-    stuck_nodes: set[str] = field(default_factory=set)
+    stuck_nodes: dict[str, list[str]] = field(default_factory=dict)  # each with the UIDs that will not leave it
 
 
 @dataclass(slots=True, eq=False)
@@ -84,7 +84,7 @@ class Queue:
         self._active = _Heap()
         self._timed = _Heap()
         self._woken = _Heap()  # those backing off that need not sit it out, in the queue's own order
-        self.busy: set[str] = set()  # extenders, by name
+        self.busy: set[str] = set()  # the lines whose extenders are being asked
         self._lines: defaultdict[str, _Heap] = defaultdict(_Heap)
         self._parking = Parking()
 
@@ -120,14 +120,14 @@ class Queue:
         if entry.due is not None and place in (Place.BACKOFF, Place.PARKED):
             self._timed.push(entry.due, entry)
 
-    def line_up(self, entry: Entry, extender: str) -> None:
+    def line_up(self, entry: Entry, line: str) -> None:
         self.move(entry, Place.IN_LINE)
-        self._lines[extender].push(entry.sort_key, entry)
+        self._lines[line].push(entry.sort_key, entry)
 
     def _first(self) -> Entry | None:
         first = self._active.first()
-        for extender, line in self._lines.items():
-            waiting = None if extender in self.busy else line.first()
+        for name, line in self._lines.items():
+            waiting = None if name in self.busy else line.first()
             if waiting and not (first and first.sort_key < waiting.sort_key):
                 first = waiting
         # Back-off exists to let others go first, so with nobody else ready it ends early.

@@ -53,7 +53,7 @@ class Core:
         pending, cluster = self._at(now), self.cluster
         if isinstance(subject, Pod):
             pending.drop(subject.uid)
-            self._preemption.forget(subject.uid)
+            self._preemption.gone(subject)
             pending.wake(cluster.set_pod(subject.uid, None) + cluster.nominations.set(subject, ""))
         else:
             pending.wake(cluster.set_object(subject, exists=False))
@@ -103,6 +103,7 @@ class Core:
     def decide(self, now: float) -> Iterator[Action]:
         """Tries pods until none is ready. The caller may stop after any action, and lose nothing."""
         pending = self._at(now)
+        self._preemption.settle_budgets()
         while True:
             if pending.outbox:
                 yield pending.outbox.popleft()
@@ -128,7 +129,11 @@ class Core:
         pending = self._pending
         if pending.outbox or self._answers or pending.freed:
             return 0
-        times = [self.queue.next_due(), self._permits_due() if pending.awaiting_permit else None]
+        times = [
+            self.queue.next_due(),
+            self._preemption.next_due(),
+            self._permits_due() if pending.awaiting_permit else None,
+        ]
         return min((time for time in times if time is not None), default=None)
 
     def _permits_due(self) -> float:

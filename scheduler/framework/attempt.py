@@ -46,6 +46,7 @@ class Attempt:
         if profile.cluster.nominations.by_node:
             self._respect_nominations()
         self.passed_filters = self.feasible  # before any extender
+        self.objectors: set[Plugin[Any]] = set()  # that refused a node in PostFilter's trials
         # The core sets these, for PostFilter.
         self.stuck_nodes: Container[str] = ()
         self.every_candidate = False
@@ -179,7 +180,7 @@ class Attempt:
         return Diagnosis(message if self._nodes.count else NO_NODES, blamed, evictable)
 
     def remedy(self, diagnosis: Diagnosis) -> tuple[list[Plugin[Any]], Remedy]:
-        """Runs PostFilter until a plugin finds a way. Also returns the plugins that tried."""
+        """Runs PostFilter until a plugin finds a way. Without one, it names the plugins that may relent."""
         tried, notes = [], []
         for step in self.profile.post_filter:
             if remedy := step.call(self, diagnosis):
@@ -187,7 +188,7 @@ class Attempt:
                 notes.append(remedy.note)
                 if remedy.candidates:
                     return tried, Remedy(" ".join(filter(None, notes)), remedy.candidates)
-        return tried, Remedy(" ".join(filter(None, notes)))
+        return [*tried, *self.objectors], Remedy(" ".join(filter(None, notes)))
 
 
 def _first_only(rejections: list[Rejection]) -> list[Rejection]:

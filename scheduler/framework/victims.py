@@ -24,6 +24,7 @@ class Candidate(NamedTuple):
     node_name: str
     victims: list[Pod]
     violations: int  # of disruption budgets
+    may_violate: bool
     evictable: list[Pod]  # all the node's pods that this preemptor may evict
 
     @property

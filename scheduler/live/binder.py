@@ -31,7 +31,7 @@ _CONNECTIONS = 32
 # It resumes at half: deciding in batches keeps the arrays in the processor's cache.
 _MOST_READY = 256
 _TRIES_BEFORE_WARNING = 3
-_TRUSTED_SECONDS = 1  # an older decision is checked again before it is sent, as is every retry
+_TRUSTED_SECONDS = 1
 
 
 class _NoLongerFitsError(Exception):
@@ -50,6 +50,7 @@ class Binder:
         self._feed = feed
         self._consulter = consulter
         self._connections = asyncio.Semaphore(_CONNECTIONS)
+        self._extender_connections = asyncio.Semaphore(_CONNECTIONS)  # apart, so that a hung one holds up no other pod
         self._ready = 0  # being sent, or waiting for a connection; one that waits to be retried holds up nobody
         self._preparing: set[asyncio.Task[None] | None] = set()  # those in PreBind, which may wait for minutes
         self._work = Background()
@@ -84,9 +85,8 @@ class Binder:
     async def _carry_out(self, bind: Bind, started: float) -> None:
         self._count_ready(-1)
         try:
-            seen_before = self._feed.batches
             await self._prepare(bind)
-            if not await self._bind(bind, started, waited=self._feed.batches != seen_before):
+            if not await self._bind(bind, started):
                 return
         except Exception as error:
             self._core.bind_failed(bind.pod.uid, error, time.monotonic())
@@ -110,12 +110,12 @@ class Binder:
         finally:
             self._preparing.remove(task)
 
-    async def _bind(self, bind: Bind, decided_at: float, *, waited: bool) -> bool:
+    async def _bind(self, bind: Bind, decided_at: float) -> bool:
         """Whether the pod is now on our node. If it is gone or elsewhere, the watch settles it. Raises if unbound."""
         may_have_applied = False
         for tries, delay in enumerate(retry_delays(), 1):
             try:
-                sent = await self._send(bind, check=tries > 1 or waited, decided_at=decided_at)
+                sent = await self._send(bind, retry=tries > 1, decided_at=decided_at)
                 return sent or (may_have_applied and self._seen_on_node(bind))
             except (PluginError, ExtenderError, _NoLongerFitsError) as failure:
                 may_have_applied |= isinstance(failure, ExtenderError)
@@ -133,26 +133,36 @@ class Binder:
             await self._feed.synced()
         raise AssertionError("the delays never end")
 
-    async def _send(self, bind: Bind, *, check: bool, decided_at: float) -> bool:
+    async def _send(self, bind: Bind, *, retry: bool, decided_at: float) -> bool:
         """False if the pod was bound or deleted while it waited."""
+        if bind.extender:
+            async with self._extender_connections:
+                if not self._still_stands(bind, retry, decided_at):
+                    return False
+                self._writer.guard()
+                if await self._consulter.extenders.bind(bind.extender, bind.pod, bind.node_name):
+                    return True
         self._count_ready(+1)
         try:
             async with self._connections:
-                placement = self._core.placements.get(bind.pod.uid)
-                if placement is None:
+                if not self._still_stands(bind, retry, decided_at):
                     return False
-                if (check or time.monotonic() - decided_at > _TRUSTED_SECONDS) and (why := placement.objection()):
-                    raise _NoLongerFitsError(f"node {bind.node_name} no longer fits: {why}")
-                if bind.extender:
-                    self._writer.guard()
-                    if await self._consulter.extenders.bind(bind.extender, bind.pod, bind.node_name):
-                        return True
                 for step in bind.profile.bind:
                     if await self._run(step, bind) is not SKIP:
                         return True
                 raise PluginError("every Bind plugin skipped the pod")
         finally:
             self._count_ready(-1)
+
+    def _still_stands(self, bind: Bind, retry: bool, decided_at: float) -> bool:
+        """Checks a decision again if it has aged, or if its claims may have been bound to other volumes since."""
+        placement = self._core.placements.get(bind.pod.uid)
+        if placement is None:
+            return False
+        aged = retry or placement.waited or time.monotonic() - decided_at > _TRUSTED_SECONDS
+        if (aged or bind.pod.claims) and (why := placement.objection()):
+            raise _NoLongerFitsError(f"node {bind.node_name} no longer fits: {why}")
+        return True
 
     def _seen_on_node(self, bind: Bind) -> bool:
         pod = self._core.cluster.pods.get(bind.pod.uid)

@@ -1,11 +1,12 @@
 """Carries the core's questions to the extenders, and their answers back."""
 
+import asyncio
 import time
 from collections.abc import Sequence
 
 import aiohttp
 import structlog
-from msgspec import Raw
+from msgspec import Raw, json
 
 from scheduler.config.schema import seconds
 from scheduler.core.actions import Consult
@@ -15,6 +16,7 @@ from scheduler.kube.client import ApiError, Client
 from scheduler.live.background import Background
 from scheduler.live.feed import Feed
 from scheduler.live.metrics import Metrics
+from scheduler.model import wire
 from scheduler.model.objects import Pod
 from scheduler.remote.extenders import Extenders
 from scheduler.remote.transport import ExtenderError, Transport
@@ -37,6 +39,7 @@ class Consulter:
             cookie_jar=aiohttp.DummyCookieJar(), connector=aiohttp.TCPConnector(limit=0)
         )
         self.extenders = Extenders(self._transports, self._session, self, self._record)
+        self._fetches = asyncio.Semaphore(16)
         self._work = Background()
 
     def prepare(self, configs: Sequence[ExtenderConfig]) -> None:
@@ -58,7 +61,18 @@ class Consulter:
         return self._feed.original_nodes.get(name)
 
     async def pod(self, pod: Pod) -> Raw:
-        return self._feed.original_pods.get(pod.uid) or Raw(await self._client.request("GET", pod.path))
+        """One that has gone meanwhile is sent as its name alone."""
+        if original := self._feed.original_pods.get(pod.uid):
+            return original
+        try:
+            async with self._fetches:
+                fetched = await self._client.request("GET", pod.path)
+            if json.decode(fetched, type=wire.Object).metadata.uid == pod.uid:
+                return Raw(fetched)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+        return Raw(json.encode({"metadata": {"namespace": pod.namespace, "name": pod.name, "uid": pod.uid}}))
 
     async def _carry_out(self, action: Consult) -> None:
         started = time.monotonic()

@@ -42,7 +42,7 @@ class Evictor:
         await self._work.cancel()
 
     async def _carry_out(self, action: Evict) -> None:
-        left, failure = list(action.victims), None
+        left, failure, moved = list(action.victims), None, list[Pod]()
         for delay in islice(retry_delays(), _TRIES):
             try:
                 await self._feed.synced()
@@ -50,7 +50,11 @@ class Evictor:
                     # First, so that the room is still held if we crash after an eviction.
                     await self._reporter.write_now(action.pod.uid)
                     while left and self._still_wanted(action):
-                        await self._evict(left[0], action)
+                        current = self._core.cluster.pods.get(left[0].uid)
+                        if current is None or current.node_name != action.node_name:
+                            moved.append(left[0])  # it is gone, or was still being bound and that failed
+                        elif not current.terminating:
+                            await self._evict(current, action)
                         del left[0]
                 failure = None
                 break
@@ -61,8 +65,8 @@ class Evictor:
                 if not (error.passing or error.status == 409):
                     break
                 await asyncio.sleep(delay)
-        if left:
-            self._core.eviction_stopped(action, left, failure, time.monotonic())
+        if left or moved:
+            self._core.eviction_stopped(action, left + moved, failure, time.monotonic())
         self._feed.wake()
 
     def _still_wanted(self, action: Evict) -> bool:
@@ -72,9 +76,6 @@ class Evictor:
         )
 
     async def _evict(self, victim: Pod, action: Evict) -> None:
-        current = self._core.cluster.pods.get(victim.uid)
-        if current is None or current.terminating or current.node_name != action.node_name:
-            return
         condition = {
             "type": "DisruptionTarget",
             "status": "True",

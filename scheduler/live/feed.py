@@ -32,7 +32,6 @@ class Feed:
         self._keeps_originals = False
         self.original_nodes: dict[str, Raw] = {}  # by name
         self.original_pods: dict[str, Raw] = {}  # by UID
-        self.batches = 0  # grows whenever the view may have changed
 
     @property
     def current(self) -> bool:
@@ -106,6 +105,5 @@ class Feed:
                 self.list_again()
 
     def wake(self) -> None:
-        self.batches += 1
         self._progress.set()
         self._wake()

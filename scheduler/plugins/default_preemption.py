@@ -59,7 +59,7 @@ class DefaultPreemption(Plugin[int]):
 
     def post_filter(self, attempt: Attempt, diagnosis: Diagnosis) -> Remedy | None:
         pod = attempt.pod
-        if min(self.cluster.priorities, default=pod.spec.priority) >= pod.spec.priority:
+        if not self.nodes.count or min(self.cluster.priorities, default=pod.spec.priority) >= pod.spec.priority:
             return None
         if not pod.spec.preempts:
             return Remedy("preemption: not eligible due to preemptionPolicy=Never.")
@@ -131,6 +131,7 @@ class DefaultPreemption(Plugin[int]):
             for pod in evictable:
                 cluster.set_pod(pod.uid, None)
             if refused := objection(attempt.profile, attempt.pod, row):
+                attempt.objectors.add(refused.plugin)
                 return refused.reasons
             for pod, protected in sparing_order(cluster, evictable):
                 cluster.set_pod(pod.uid, pod)
@@ -142,7 +143,7 @@ class DefaultPreemption(Plugin[int]):
             return [_PROTECTED]
         if not victims:  # only an extender objects
             return [_NO_VICTIMS]
-        return Candidate(name, victims, violations, evictable)
+        return Candidate(name, victims, violations, self._args.disruption_budgets != "Enforce", evictable)
 
 
 def _may_evict(priority: int, owners: Owners, pod: Pod) -> bool:

@@ -72,13 +72,15 @@ class Extenders:
         evictable = {each.node_name: {other.uid: other for other in each.evictable} for each in candidates}
         veto: Veto = {each.node_name: ([victim.uid for victim in each.victims], each.violations) for each in candidates}
         for extender in extenders:
-            offer = {}
-            for name, (uids, violations) in veto.items():
-                if extender.node_cache_capable:
-                    victims: list[Any] = [{"UID": uid} for uid in uids]
-                else:
-                    victims = [await self._originals.pod(evictable[name][uid]) for uid in uids]
-                offer[name] = {"Pods": victims, "NumPDBViolations": violations}
+            offered = {uid: evictable[name][uid] for name, (uids, _) in veto.items() for uid in uids}
+            forms: list[Any] = [{"UID": uid} for uid in offered]
+            if not extender.node_cache_capable:
+                forms = await asyncio.gather(*map(self._originals.pod, offered.values()))
+            form_of = dict(zip(offered, forms, strict=True))
+            offer = {
+                name: {"Pods": [form_of[uid] for uid in uids], "NumPDBViolations": violations}
+                for name, (uids, violations) in veto.items()
+            }
             key = "NodeNameToMetaVictims" if extender.node_cache_capable else "NodeNameToVictims"
             request = {"Pod": original, "NodeNameToVictims": None, "NodeNameToMetaVictims": None, key: offer}
             answer = await self._call(extender, "preempt", request, partial(_veto, extender, evictable))

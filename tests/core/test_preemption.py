@@ -2,7 +2,7 @@ from random import Random
 
 import pytest
 
-from scheduler.core.actions import Bind, Evict
+from scheduler.core.actions import Bind, Consult, Evict
 from scheduler.core.preemption import MAX_ROUNDS
 from scheduler.framework.attempt import Attempt
 from scheduler.testing import budget, node, parse, pod, pod_term, spread
@@ -156,3 +156,57 @@ def test_the_array_estimate_finds_what_a_trial_of_every_node_finds(seed):
         assert costs[0] == costs[1]
         if random.random() < 0.2:
             core.cluster.nominations.set(new, random.choice(names))
+
+
+def test_a_stuck_node_is_tried_again_once_its_victim_has_left():
+    core = core_with(node("a"), old("stuck", "a"), urgent())
+    assert (evicted(core), evicted(core, 90)) == (["stuck"], [])
+    core.gone(parse(old("stuck", "a")), 100)
+    see(core, old("newer", "a"), now=100)
+    assert evicted(core, 100) == ["newer"]
+
+
+def test_a_budget_whose_status_never_changes_is_not_spent_for_ever():
+    cluster = [node("a"), node("b"), old("x", "a", labels=WEB), old("y", "b", labels=WEB), budget("b", WEB, allowed=1)]
+    profile = with_args("DefaultPreemption", disruptionBudgets="Enforce")
+    core = core_with(*cluster, urgent("one"), urgent("two"), profiles=[profile])
+    (first,) = evicted(core)
+    core.gone(core.cluster.pods[first], 0)
+    assert evicted(core) == []
+    assert len(evicted(core, core.next_due())) == 1
+
+
+def test_a_pod_wakes_when_a_plugin_that_objected_only_in_the_trial_relents():
+    core = core_with(node("a"), old("x", "a"), urgent(affinity=required("podAffinity", pod_term(WEB))))
+    assert evicted(core) == []
+    see(core, pod("partner", labels=WEB, priority=99, on="a"))
+    assert evicted(core) == ["x"]
+
+
+def questions(core, now=0):
+    return [action for action in core.decide(now) if isinstance(action, Consult)]
+
+
+def test_an_extender_cannot_choose_a_victim_that_a_hard_budget_protects():
+    cluster = [node("a"), old("free", "a", "2"), old("kept", "a", "2", labels=WEB), budget("b", WEB), urgent(cpu="2")]
+    profile = with_args("DefaultPreemption", disruptionBudgets="Enforce")
+    for choice, expected in (("kept", []), ("free", ["free"])):
+        core = core_with(*cluster, profiles=[profile], extenders=[{"urlPrefix": "http://x", "preemptVerb": "p"}])
+        core.consulted(*questions(core), {"a": ([choice], 0)})
+        assert evicted(core) == expected
+
+
+def test_a_dead_extender_holds_neither_a_node_nor_the_pods_that_do_not_need_it():
+    fpga = {
+        "urlPrefix": "http://dead",
+        "filterVerb": "f",
+        "managedResources": [{"name": "x.io/f", "ignoredByScheduler": True}],
+    }
+    needy = [urgent(name, "1", requests={"x.io/f": "1"}) | {"status": {"nominatedNodeName": "a"}} for name in "xy"]
+    core = core_with(node("a"), *needy, pod("plain"), extenders=[fpga, {"urlPrefix": "http://well", "filterVerb": "f"}])
+    stalled, other = questions(core)
+    assert [stalled.pod.name, other.pod.name] == ["x", "plain"]
+
+    core.consulted(stalled, Exception("timed out"))
+    assert [question.pod.name for question in questions(core)] == ["y"]
+    assert core.cluster.nominations.node_of("x") == ""

@@ -71,3 +71,11 @@ def test_a_pod_is_retried_at_once_when(cluster, seen, gone):
 def test_preemption_frees(cluster):
     chosen = judge(pod("p", priority=1, volumes=uses("c")), *cluster, pod("bystander", on="a")).preemption
     assert [victim.name for victim in chosen.victims] == ["holder"]
+
+
+def test_a_volume_is_free_again_when_the_claim_that_it_was_promised_to_is_deleted():
+    pods = [pod(name, volumes=uses(name)) for name in ("one", "two")]
+    core = core_with(*BASE, volume("v", at="b"), claim("one"), claim("two"), *pods)
+    outcomes(core)
+    core.gone(parse(claim("one")), 0)
+    assert outcomes(core) == {"two": "b"}

@@ -13,18 +13,18 @@ from scheduler.testing import parse
 from tests.support.cli import configuration
 
 
-def policy_for(cluster, profiles=(), plugins=()):
+def policy_for(cluster, profiles=(), plugins=(), **fields):
     """`plugins` are classes, enabled after the defaults in a profile of their own."""
     registry = BUILT_IN | {plugin.__name__: lambda plugin=plugin: plugin for plugin in plugins}
     if plugins:
         profiles = [{"plugins": {"multiPoint": {"enabled": [{"name": plugin.__name__} for plugin in plugins]}}}]
-    config = parse_configuration(json.dumps(configuration(*profiles)).encode(), "test", registry)
+    config = parse_configuration(json.dumps(configuration(*profiles, **fields)).encode(), "test", registry)
     return build_policy(config, registry, cluster)
 
 
-def core_with(*manifests, profiles=(), plugins=()):
+def core_with(*manifests, profiles=(), plugins=(), **fields):
     cluster = Cluster()
-    core = Core(cluster, policy_for(cluster, profiles, plugins), Random(0))
+    core = Core(cluster, policy_for(cluster, profiles, plugins, **fields), Random(0))
     see(core, *manifests)
     return core
 
