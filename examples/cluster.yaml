@@ -29,6 +29,7 @@ apiVersion: v1
 kind: Pod
 metadata: {name: db, namespace: shop}
 spec:
+  schedulerName: berth
   nodeName: a
   containers:
     - {name: db, image: postgres, resources: {requests: {cpu: 1400m, memory: 4Gi}}}

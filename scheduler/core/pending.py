@@ -31,7 +31,7 @@ class Pending:
         self.placements: dict[str, Placement] = {}
         self.awaiting_permit: dict[str, Placement] = {}
         self.outbox: deque[Action] = deque()
-        self.freed: deque[tuple[Entry, Change]] = deque()  # room on a node, and the nominee that gets to try it first
+        self.freed: deque[tuple[list[Entry], Change]] = deque()  # room on a node, and the nominees that try it first
         self.changes_seen = 0
         self.extender = Extender(None, cluster)
 
@@ -136,17 +136,14 @@ class Pending:
         for change in changes:
             self.changes_seen += 1
             left = change.old_pod if change.what is On.AssignedPodDelete else None
-            first = None
-            for entry in self.parked_nominees(left.node_name) if left else ():
-                # It tries the room before others are woken for it: in a burst, hundreds would try in vain.
-                if first is None and entry.pod.spec.priority == max(self.queue.priorities):
-                    first = entry
-                else:
-                    self.admit(entry, "AssignedPodDelete")
-            if first:
-                self.freed.append((first, change))
-            else:
-                self.wake_helped(change)
+            nominees = self.parked_nominees(left.node_name) if left else []
+            # They try the room before others are woken for it: in a burst, hundreds would try in vain.
+            if nominees and min(entry.pod.spec.priority for entry in nominees) == max(self.queue.priorities):
+                self.freed.append((nominees, change))
+                continue
+            for entry in nominees:
+                self.admit(entry, "AssignedPodDelete")
+            self.wake_helped(change)
 
     def wake_helped(self, change: Change) -> None:
         for entry in self.queue.helped_by(change):

@@ -114,15 +114,20 @@ class Core:
             elif self._answers:
                 self._cycle.resume(*self._answers.popleft())
             elif pending.freed:
-                nominee, change = pending.freed.popleft()
-                if nominee.place is Place.PARKED:
-                    self.queue.move(nominee, Place.OUT)
-                    self._cycle.start(nominee)
-                pending.wake_helped(change)
+                self._offer_freed_room()
             elif entry := self.queue.pop(now):
                 self._cycle.start(entry)
             else:
                 return
+
+    def _offer_freed_room(self) -> None:
+        nominees, change = self._pending.freed[0]
+        if not nominees:
+            self._pending.freed.popleft()
+            self._pending.wake_helped(change)
+        elif (nominee := nominees.pop(0)).place is Place.PARKED:
+            self.queue.move(nominee, Place.OUT)
+            self._cycle.start(nominee)
 
     def next_due(self) -> float | None:
         """When `decide` will next have work if no event comes, or None for never."""

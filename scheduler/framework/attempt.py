@@ -13,6 +13,7 @@ from scheduler.framework.scoring import summed, weighted
 from scheduler.framework.step import Step
 from scheduler.framework.trial import objection_of_nominees
 from scheduler.model.objects import Amounts, Pod
+from scheduler.model.requests import shortage
 
 NO_NODES = "no nodes available to schedule pods"
 
@@ -42,7 +43,7 @@ class Attempt:
         self._candidates = self._pre_filter()
         self._late: list[tuple[Plugin[Any], list[Rejection]]] = []  # of nodes that passed the filters
         self.feasible = self._filter()
-        self.met_nominees = False  # whether a node was refused only for the room that is held there
+        self.met_nominees = False  # whether a node was refused for a nominee's rules
         if profile.cluster.nominations.by_node:
             self._respect_nominations()
         self.passed_filters = self.feasible  # before any extender
@@ -52,9 +53,23 @@ class Attempt:
         self.every_candidate = False
 
     def _respect_nominations(self) -> None:
-        nodes, feasible = self._nodes, np.zeros(len(self._nodes.all_rows), bool)
+        """Room is checked for all nodes at once. Only where more than room may matter does a node get a trial."""
+        nodes, nominations = self._nodes, self.profile.cluster.nominations
+        own_row = nodes.row_of.get(nominations.node_of(self.pod.uid))
+        for plugin, amounts in self._rooms():
+            rejections = []
+            for name, amount in amounts or ():
+                held = self.profile.held.get((self.pod.spec.priority, name)).by_row
+                short = nodes.resource(name).free - held < amount
+                if own_row is not None:  # what is held there includes its own
+                    short[own_row] = nodes.resource(name).free[own_row] < held[own_row]
+                rejections.append(Rejection(shortage(name), short, True))
+            self.reject(plugin, rejections)
+
+        doubtful = dict.fromkeys(each.node_name for each in nominations.imposing.values())
+        feasible = np.zeros(len(nodes.all_rows), bool)
         feasible[self.feasible] = True
-        for name in list(self.profile.cluster.nominations.by_node):
+        for name in list(doubtful if self.room()[1] else nominations.by_node):
             row = nodes.row_of.get(name)
             if row is not None and feasible[row] and (refused := objection_of_nominees(self.profile, self.pod, row)):
                 self.met_nominees = True
@@ -70,14 +85,13 @@ class Attempt:
 
     def room(self) -> tuple[Amounts, bool]:
         """What the pod needs free on a node, and whether the pods there matter in no other way."""
-        needs: dict[str, int] = {}
-        decides = True
-        for step in self.profile.filter:
-            if step.plugin not in self._skipped and step.plugin.reads is not Reads.NODE:
-                amounts = step.plugin.room(self.signatures[step.plugin])
-                needs.update(amounts or ())
-                decides &= amounts is not None
-        return tuple(needs.items()), decides
+        rooms = [amounts for _, amounts in self._rooms()]
+        return tuple(dict(need for amounts in rooms for need in amounts or ()).items()), None not in rooms
+
+    def _rooms(self) -> list[tuple[Plugin[Any], Amounts | None]]:
+        """Of each filter that looks at a node's pods."""
+        active = (step.plugin for step in self.profile.filter if step.plugin not in self._skipped)
+        return [(plugin, plugin.room(self.signatures[plugin])) for plugin in active if plugin.reads is not Reads.NODE]
 
     def _pre_filter(self) -> Rows:
         names: frozenset[str] | None = None

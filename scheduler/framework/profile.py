@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from scheduler.cache.cluster import Cluster
+from scheduler.framework.memo import Memo
 from scheduler.framework.plugin import Plugin, Refusal
 from scheduler.framework.step import Step, Stopwatch, filtering, scoring
 from scheduler.model.objects import Pod
@@ -44,6 +45,7 @@ class Profile:
         self.cluster = cluster
         self.weights = weights
         self.served = served  # the names of all our profiles
+        self.held = Memo(cluster.nodes, cluster.nodes.all_changes, cluster.nominations.held)
         self.stopwatch = Stopwatch()
         self.reserve_denials: Counter[str] = Counter()
         self.steps: list[Step] = []

@@ -16,21 +16,23 @@ class Objection(NamedTuple):
 
 def objection(profile: Profile, pod: Pod, row: int) -> Objection | None:
     """The first plugin that refuses the node. The pod must fit both with the nominees ahead of it and without them."""
-    return objection_of_nominees(profile, pod, row) or _objection(profile, pod, row)
+    return objection_of_nominees(profile, pod, row) or objection_as_it_is(profile, pod, row)
 
 
 def objection_of_nominees(profile: Profile, pod: Pod, row: int) -> Objection | None:
-    cluster = profile.cluster
-    nominees = cluster.nominations.ahead_of(pod, cluster.nodes.name(row))
-    if not nominees:
-        return None
-    with cluster.trial():
-        for nominee in nominees:
-            cluster.set_pod(nominee.uid, nominee)
-        return _objection(profile, pod, row)
+    with profile.cluster.trial():
+        return objection_as_it_is(profile, pod, row) if place_nominees(profile, pod, row) else None
 
 
-def _objection(profile: Profile, pod: Pod, row: int) -> Objection | None:
+def place_nominees(profile: Profile, pod: Pod, row: int) -> bool:
+    """Within a trial, puts on the node those whose room the pod may not take. Returns whether there are any."""
+    nominees = profile.cluster.nominations.ahead_of(pod, profile.cluster.nodes.name(row))
+    for nominee in nominees:
+        profile.cluster.set_pod(nominee.uid, nominee)
+    return bool(nominees)
+
+
+def objection_as_it_is(profile: Profile, pod: Pod, row: int) -> Objection | None:
     rows, prepared = np.array([row]), {step.plugin for step in profile.pre_filter}
     for step in profile.filter:
         plugin = step.plugin

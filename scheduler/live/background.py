@@ -1,18 +1,23 @@
 """Work that the scheduling loop starts and does not wait for."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 
 class Background:
-    def __init__(self) -> None:
+    def __init__(self, on_finish: Callable[[], None] = lambda: None) -> None:
+        self._on_finish = on_finish
         self.tasks: set[asyncio.Task[None]] = set()
 
     def start(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
         self.tasks.add(task)
-        task.add_done_callback(self.tasks.remove)
+        task.add_done_callback(self._finish)
+
+    def _finish(self, task: asyncio.Task[None]) -> None:
+        self.tasks.remove(task)
+        self._on_finish()
 
     async def finished(self) -> None:
         if self.tasks:

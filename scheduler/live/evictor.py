@@ -28,11 +28,13 @@ class Evictor:
         self._writer = writer
         self._reporter = reporter
         self._connections = asyncio.Semaphore(_CONNECTIONS)
-        self._work = Background()
+        self._resting = 0  # between tries, which holds up nobody
+        self._work = Background(on_finish=feed.wake)
 
     @property
     def congested(self) -> bool:
-        return len(self._work.tasks) > _CONNECTIONS
+        """Deciding pauses meanwhile, so that no eviction rests on an old decision."""
+        return len(self._work.tasks) - self._resting > 2 * _CONNECTIONS
 
     def submit(self, action: Evict) -> None:
         self._work.start(self._carry_out(action))
@@ -64,10 +66,17 @@ class Evictor:
                 failure = error
                 if not (error.passing or error.status == 409):
                     break
-                await asyncio.sleep(delay)
+                await self._rest(delay)
         if left or moved:
             self._core.eviction_stopped(action, left + moved, failure, time.monotonic())
+
+    async def _rest(self, seconds: float) -> None:
+        self._resting += 1
         self._feed.wake()
+        try:
+            await asyncio.sleep(seconds)
+        finally:
+            self._resting -= 1
 
     def _still_wanted(self, action: Evict) -> bool:
         cluster = self._core.cluster

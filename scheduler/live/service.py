@@ -196,12 +196,15 @@ class Service:
                 await (asyncio.sleep(0) if wait <= 0 else _within(wait, self._wakeup.wait()))
 
     def _may_decide(self) -> bool:
-        return self._leading() and self._feed.current and not (self._binder.full or self._stopping)
+        return self._leading() and self._feed.current and not (self._backed_up() or self._stopping)
+
+    def _backed_up(self) -> bool:
+        return self._binder.full or self._evictor.congested
 
     def _decide_slice(self) -> None:
         started = first = time.monotonic()
         actions = self._core.decide(first)
-        while started - first < _SLICE_SECONDS and not self._binder.full:
+        while started - first < _SLICE_SECONDS and not self._backed_up():
             timed = self._core.policy.profiles.values() if self._decisions % _TIMED_ONE_IN == 0 else ()
             for profile in timed:
                 profile.stopwatch.clock = time.perf_counter

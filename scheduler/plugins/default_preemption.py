@@ -12,7 +12,7 @@ from scheduler.cache.change import Change, On
 from scheduler.cache.cluster import Cluster
 from scheduler.framework.attempt import Attempt, Diagnosis, no_node_message
 from scheduler.framework.plugin import Plugin, PluginArgs, Remedy
-from scheduler.framework.trial import objection
+from scheduler.framework.trial import objection, objection_as_it_is, place_nominees
 from scheduler.framework.victims import Candidate, VictimTable, sparing_order
 from scheduler.model.errors import FieldError
 from scheduler.model.kinds import BUDGET
@@ -112,7 +112,7 @@ class DefaultPreemption(Plugin[int]):
             outcome: Candidate | list[str] = _beyond_help(attempt, diagnosis, row, evictable)
             if not outcome:
                 moves += len(evictable)
-                outcome = self._try(attempt, row, evictable)
+                outcome = self._try(attempt, row, evictable, room_decides)
             if isinstance(outcome, Candidate):
                 found = sorted([*found, outcome], key=lambda candidate: candidate.cost)
             else:
@@ -121,21 +121,24 @@ class DefaultPreemption(Plugin[int]):
             reasons.update(table.shortages(pod, needs, hopeless))
         return found
 
-    def _try(self, attempt: Attempt, row: int, evictable: list[Pod]) -> Candidate | list[str]:
+    def _try(self, attempt: Attempt, row: int, evictable: list[Pod], room_decides: bool) -> Candidate | list[str]:
         """Takes every evictable pod off the node, and then puts back as many as leave room, most important first."""
         cluster, name = self.cluster, self.nodes.name(row)
         if name in attempt.stuck_nodes:
             return ["node(s) had victims that never finished terminating"]
         victims, violations = [], 0
         with cluster.trial():
+            refuses = partial(objection_as_it_is if room_decides else objection, attempt.profile, attempt.pod, row)
+            if room_decides:  # then nominees can only hinder, so they need be placed only once
+                place_nominees(attempt.profile, attempt.pod, row)
             for pod in evictable:
                 cluster.set_pod(pod.uid, None)
-            if refused := objection(attempt.profile, attempt.pod, row):
+            if refused := refuses():
                 attempt.objectors.add(refused.plugin)
                 return refused.reasons
             for pod, protected in sparing_order(cluster, evictable):
                 cluster.set_pod(pod.uid, pod)
-                if objection(attempt.profile, attempt.pod, row):
+                if refuses():
                     cluster.set_pod(pod.uid, None)
                     victims.append(pod)
                     violations += protected

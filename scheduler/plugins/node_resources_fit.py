@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Meta
 
 from scheduler.cache.arrays import Ints, Rows
-from scheduler.cache.change import On
+from scheduler.cache.change import Change, On
 from scheduler.cache.cluster import Cluster
 from scheduler.framework.plugin import MAX_SCORE, Plugin, PluginArgs, Reads, Rejection
 from scheduler.framework.scoring import (
@@ -76,6 +76,10 @@ class NodeResourcesFit(Plugin[Requests]):
     def filter(self, requests: Requests, rows: Rows) -> Iterator[Rejection]:
         for name, amount in self.room(requests):
             yield Rejection(shortage(name), self.nodes.at(self.nodes.resource(name).free, rows) < amount, True)
+
+    def hint(self, requests: Requests, change: Change) -> bool:
+        old, new = change.old_pod, change.new_pod
+        return not (old and new and old.spec.requests == new.spec.requests) and super().hint(requests, change)
 
     def room(self, requests: Requests) -> Amounts:
         return (("pods", 1), *[need for need in requests.amounts if not ("/" in need[0] and self._ignores(need[0]))])

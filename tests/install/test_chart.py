@@ -8,9 +8,10 @@ from scheduler.kube.client import ApiError
 from scheduler.sandbox import binaries
 from scheduler.sandbox.processes import free_ports, wait_for
 from scheduler.testing import namespace, node, pod
+from scheduler.testing.storage import claim, storage_class, uses
 from scheduler.version import __version__
 from tests.support.cli import ROOT, berth, berth_json, save
-from tests.support.live import bound_node, events_of, scheduler, settled_condition
+from tests.support.live import bound_node, events_of, priority_class, scheduler, settled_condition
 from tests.support.tables import cases
 
 CHART = ROOT / "charts/berth"
@@ -65,6 +66,11 @@ def test_the_installed_chart_schedules_with_its_own_account_and_arguments(plane,
         wait_for(lambda: events_of(plane, "fits", "Scheduled"), "an Event")
         assert running.metric("scheduler_schedule_attempts_total", result="scheduled") == 1
         assert f"(Lease {home}/berth)" in berth("explain", "waits", "-n", "default", "--kubeconfig", kubeconfig).stderr
+        plane.create([storage_class(provisioner="disk.example.com"), claim("data"), pod("db", volumes=uses("data"))])
+        plane.create([pod("victim", cpu="4", on="a", terminationGracePeriodSeconds=0)])
+        plane.create([pod("urgent", cpu="4", priorityClassName=priority_class(plane, 100))])
+        assert bound_node(plane, "urgent") == "a"
+        wait_for(lambda: "selected-node" in str(plane.request("GET", "/api/v1/persistentvolumeclaims")), "the claim")
         if watch == "true":
             tool("helm", "upgrade", *release, *values, "--set=schedulerName=renamed")
             plane.create([pod("later", schedulerName="renamed")])

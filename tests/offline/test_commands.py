@@ -84,3 +84,15 @@ def test_simulate_breaks_ties_the_same_way_every_time(tmp_path):
 def test_names_cannot_control_the_terminal(tmp_path):
     cluster = save(tmp_path / "c.json", [node("a\x1b[2J"), pod("p\nforged")])
     assert berth("simulate", "-f", cluster).stdout.splitlines()[1].split() == ["default", r"p\nforged", r"a\x1b[2J"]
+
+
+def test_explain_and_simulate_name_the_victims():
+    files = ("-f", EXAMPLE, "-f", ROOT / "examples/urgent.yaml")
+    assert berth_json("explain", "shop/checkout", *files)[0]["preemption"] == {"node": "a", "victims": ["shop/db"]}
+    assert berth_json("simulate", *files)["pods"][-1] == {
+        "namespace": "shop",
+        "name": "checkout",
+        "node": "a",
+        "message": "",
+        "victims": ["shop/db"],
+    }
