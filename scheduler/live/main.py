@@ -64,8 +64,8 @@ async def _run(options: Options, registry: Registry) -> None:
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         service = Service(client, config, registry, _lease(config, own_namespace), tasks)
         async with (
-            serving(options.host, options.port, service.metrics.registry, lambda: service.ready),
             aclosing(service.consulter),
+            serving(options.host, options.port, service.metrics.registry, lambda: service.ready),
         ):
             running = tasks.create_task(service.run())
             if options.config_map:
