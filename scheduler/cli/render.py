@@ -14,7 +14,8 @@ def explanation_data(result: Explanation) -> object:
     pod = result.pod
     data = {"namespace": pod.namespace, "name": pod.name, "message": result.message, "nodes": result.nodes}
     if chosen := result.preemption:
-        return data | {"preemption": {"node": chosen.node_name, "victims": [victim.key for victim in chosen.victims]}}
+        preemption = {"node": chosen.node_name, "victims": [victim.key for victim in chosen.victims]}
+        return data | {"preemption": preemption | ({"violations": chosen.violations} if chosen.violations else {})}
     return data
 
 
@@ -29,9 +30,8 @@ def explanation_text(result: Explanation) -> Iterator[str]:
     else:
         yield f"{pod.key} does not fit: {result.message}"
     if chosen := result.preemption:
-        breaking = f", breaking a disruption budget for {chosen.violations}" if chosen.violations else ""
         victims = ", ".join(victim.key for victim in chosen.victims)
-        yield f"It would get {chosen.node_name} by evicting {victims}{breaking}."
+        yield f"It would get {chosen.node_name} by evicting {victims}{_breaking(chosen.violations)}."
     if pod.node_name:
         yield f"It is bound to {pod.node_name}, and was judged as if lifted off it."
     if feasible:
@@ -45,6 +45,10 @@ def explanation_text(result: Explanation) -> Iterator[str]:
     if others := result.rejected[_MOST_GROUPS:]:
         yield ""
         yield f"  Not on {counted(sum(len(group.nodes) for group in others), 'other node')} either; -o json lists them."
+
+
+def _breaking(violations: int) -> str:
+    return f", {counted(violations, 'pod')} against a disruption budget" if violations else ""
 
 
 def _scores(feasible: list[NodeVerdict]) -> Iterator[str]:
@@ -71,7 +75,7 @@ def simulation_text(outcomes: list[Outcome]) -> Iterator[str]:
     nodes = [outcome.node for outcome in outcomes if outcome.node]
     yield f"{len(nodes):,} placed on {counted(len(set(nodes)), 'node')}, {len(outcomes) - len(nodes):,} pending."
     for outcome in outcomes:
-        if outcome.victims:
-            yield f"  {outcome.namespace}/{outcome.name} evicts {', '.join(outcome.victims)}"
+        if victims := ", ".join(outcome.victims):
+            yield f"  {outcome.namespace}/{outcome.name} evicts {victims}{_breaking(outcome.violations)}"
     for message, count in Counter(outcome.message for outcome in outcomes if not outcome.node).most_common():
         yield f"  {counted(count, 'pod')}: {message}"

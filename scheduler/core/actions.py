@@ -39,6 +39,7 @@ class Evict(NamedTuple):
     profile: Profile
     node_name: str
     victims: list[Pod]
+    violations: int  # of disruption budgets
 
 
 class Consult(NamedTuple):

@@ -162,6 +162,6 @@ class Preemption:
         history.rounds, history.deadline = history.rounds + bool(fresh), None
         pending.fail(entry, told, blockers, due=self._awaited_until(pod, chosen.node_name, history))
         if fresh:
-            pending.outbox.append(Evict(pod, entry.profile, chosen.node_name, fresh))
+            pending.outbox.append(Evict(pod, entry.profile, chosen.node_name, fresh, chosen.violations))
         for victim in unbound:  # it need only give up its room
             pending.fail(pending.queue.entries[victim.uid], Condition(UNSCHEDULABLE, "preempted"))

@@ -1,7 +1,7 @@
 """What the API server would fill in or refuse, for objects that have never been through one."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from scheduler.model.errors import FieldError, did_you_mean
 from scheduler.model.storage import BIND_COMPLETED
@@ -13,8 +13,12 @@ _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 SYSTEM_PRIORITIES = {"system-cluster-critical": (2_000_000_000, ""), "system-node-critical": (2_000_001_000, "")}
 
 
-def fill_in(kind: str, manifest: Manifest, priorities: Mapping[str, Priority]) -> None:
-    """`priorities` has each PriorityClass's value, and under "" the global default's."""
+class Classes(NamedTuple):
+    priorities: Mapping[str, Priority]  # by name, and under "" the global default
+    default_storage: str
+
+
+def fill_in(kind: str, manifest: Manifest, classes: Classes) -> None:
     metadata = manifest["metadata"]
     if kind == "Namespace":
         metadata.setdefault("labels", {})["kubernetes.io/metadata.name"] = metadata.get("name", "")
@@ -24,10 +28,13 @@ def fill_in(kind: str, manifest: Manifest, priorities: Mapping[str, Priority]) -
         status.setdefault("allocatable", status.get("capacity", {}))
     elif kind == "PersistentVolume":
         manifest.setdefault("status", {}).setdefault("phase", "Available")
-    elif kind == "PersistentVolumeClaim" and manifest["spec"].get("volumeName") and "status" not in manifest:
-        metadata.setdefault("annotations", {})[BIND_COMPLETED] = "yes"  # as the volume controller soon would
+    elif kind == "PersistentVolumeClaim":
+        spec = manifest.setdefault("spec", {})
+        spec.setdefault("storageClassName", classes.default_storage)
+        if spec.get("volumeName") and manifest.get("status", {}).get("phase") != "Pending":
+            metadata.setdefault("annotations", {})[BIND_COMPLETED] = "yes"  # as the volume controller soon would
     elif kind == "Pod":
-        _fill_in_pod(manifest["spec"], metadata.get("labels", {}), priorities)
+        _fill_in_pod(manifest["spec"], metadata.get("labels", {}), classes.priorities)
 
 
 def _fill_in_pod(spec: Manifest, labels: Mapping[str, str], priorities: Mapping[str, Priority]) -> None:

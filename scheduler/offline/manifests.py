@@ -18,9 +18,11 @@ from scheduler.model.kinds import KINDS, Kind
 from scheduler.model.objects import ApiObject, Namespace, Pod, PodSpec
 from scheduler.model.spelling import check_near_misses
 from scheduler.offline import files
-from scheduler.offline.defaults import SYSTEM_PRIORITIES, Priority, fill_in
+from scheduler.offline.defaults import SYSTEM_PRIORITIES, Classes, Priority, fill_in
 
 _FOLDED_KINDS = {name.casefold() for name in KINDS}
+_POD_MAKERS = ("StatefulSet", "ReplicaSet", "ReplicationController")
+_DEFAULT_CLASS_MARKS = tuple(f"storageclass.{stage}kubernetes.io/is-default-class" for stage in ("", "beta."))
 
 
 @dataclass
@@ -28,7 +30,7 @@ class Snapshot:
     objects: list[ApiObject] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # the input is wrong, so the answer may be too
     notes: list[str] = field(default_factory=list)
-    skipped: bool = False  # objects of kinds that we do not read
+    skipped: bool = False  # objects of kinds that we do not read, or whose pods we do not make
 
     @property
     def pods(self) -> list[Pod]:
@@ -67,6 +69,14 @@ class _PriorityClass(Struct, rename="camel"):
     preemption_policy: str | None = None
 
 
+class _Annotations(Struct):
+    annotations: dict[str, str] | None = None
+
+
+class _Annotated(Struct):
+    metadata: _Annotations
+
+
 class _Found(NamedTuple):
     where: str
     kind: str
@@ -93,7 +103,7 @@ def read_manifests(paths: list[str], namespace: str) -> Snapshot:
     if not (found or snapshot.problems):  # as when the command that was to fill a pipe has failed
         raise InputError(f"{', '.join(map(files.display_name, paths))}: holds no objects")
 
-    priorities = _priorities(found, snapshot.problems)
+    classes = Classes(_priorities(found, snapshot.problems), _default_storage_class(found, snapshot.problems))
     by_name: dict[str, ApiObject] = {}
     owners_of_uids: dict[str, str] = {}
     for number, each in enumerate(found, 1):
@@ -102,7 +112,7 @@ def read_manifests(paths: list[str], namespace: str) -> Snapshot:
             identity.name = identity.name or (identity.generate_name and f"{identity.generate_name}{number}")
             identity.namespace = (identity.namespace or namespace) if kind.namespaced else ""
             key = f"{kind.name} {identity.namespace}/{identity.name}".replace(" /", " ")
-            if subject := _read(each, kind, key, priorities, snapshot.problems):
+            if subject := _read(each, kind, key, classes, snapshot.problems):
                 # Copies of one manifest that differ only in name are different objects.
                 if owners_of_uids.setdefault(subject.uid, key) != key or not subject.uid:
                     subject = replace(subject, uid=key)
@@ -113,11 +123,16 @@ def read_manifests(paths: list[str], namespace: str) -> Snapshot:
     # Every namespace has this label, whether or not the files define the namespace.
     for name in sorted({pod.namespace for pod in snapshot.pods if f"Namespace {pod.namespace}" not in by_name}):
         snapshot.objects.append(Namespace(name, "Namespace", "", name, {"kubernetes.io/metadata.name": name}))
-    if skipped := Counter(each.kind for each in found if each.kind not in (*KINDS, "PriorityClass")):
+    if skipped := Counter(each.kind for each in found if _is_skipped(each)):
         snapshot.skipped = True
         listed = ", ".join(f"{count} {kind}" for kind, count in skipped.items())
         snapshot.notes.append(f"skipped {listed}; only Pods are placed")
     return snapshot
+
+
+def _is_skipped(found: _Found) -> bool:
+    """A workload that was never in a cluster has made no pods."""
+    return found.kind not in (*KINDS, "PriorityClass") or (found.kind in _POD_MAKERS and not found.identity.uid)
 
 
 def _objects_in(raw: Raw, file: str, position: str, implied_kind: str, problems: list[str]) -> Iterator[_Found]:
@@ -160,12 +175,26 @@ def _priorities(found: list[_Found], problems: list[str]) -> dict[str, Priority]
     return priorities
 
 
-def _read(
-    found: _Found, kind: Kind, key: str, priorities: dict[str, Priority], problems: list[str]
-) -> ApiObject | None:
+def _default_storage_class(found: list[_Found], problems: list[str]) -> str:
+    """As the API server chooses among several: the newest, and then the first by name."""
+    marked = []
+    for each in found:
+        if each.kind == "StorageClass":
+            try:
+                marks = json.decode(each.raw, type=_Annotated).metadata.annotations or {}
+            except ValidationError as error:
+                problems.append(f"{each.where}: StorageClass {each.identity.name}: {FieldError.from_msgspec(error)}")
+                continue
+            if "true" in map(marks.get, _DEFAULT_CLASS_MARKS):
+                marked.append(each.identity)
+    marked.sort(key=lambda each: each.name or "")
+    return max(marked, key=lambda each: each.creation_timestamp or "", default=_Identity()).name or ""
+
+
+def _read(found: _Found, kind: Kind, key: str, classes: Classes, problems: list[str]) -> ApiObject | None:
     identity = found.identity
     try:
-        subject = _parse(found, kind, priorities)
+        subject = _parse(found, kind, classes)
     except FieldError as error:
         problems.append(f"{found.where}: {key}: {error}")
         spec = json.decode(found.raw).get("spec")
@@ -178,7 +207,7 @@ def _read(
     return subject
 
 
-def _parse(found: _Found, kind: Kind, priorities: dict[str, Priority]) -> ApiObject:
+def _parse(found: _Found, kind: Kind, classes: Classes) -> ApiObject:
     identity = found.identity
     if identity.uid and identity.creation_timestamp:  # it came from an API server, and most likely needs nothing
         with suppress(FieldError):
@@ -193,7 +222,7 @@ def _parse(found: _Found, kind: Kind, priorities: dict[str, Priority]) -> ApiObj
     check_near_misses(manifest, kind.decoder.type)
     kind.read(json.encode(manifest))  # names a field of the wrong type before the defaults trip over it
     try:
-        fill_in(kind.name, manifest, priorities)
+        fill_in(kind.name, manifest, classes)
     except (TypeError, AttributeError):
         raise FieldError("spec", "limits, priorityClassName or an affinity term has the wrong type") from None
     return kind.read(json.encode(manifest))[0]

@@ -23,6 +23,7 @@ class Outcome(Struct, gc=False, omit_defaults=True):
     node: str | None
     message: str
     victims: list[str] = []
+    violations: int = 0
 
 
 def simulate(snapshot: Snapshot, policy: Policy, cluster: Cluster) -> list[Outcome]:
@@ -47,6 +48,7 @@ def simulate(snapshot: Snapshot, policy: Policy, cluster: Cluster) -> list[Outco
             outcome.node, outcome.message = action.node_name, ""
             core.seen(replace(action.pod, node_name=action.node_name), 0)
         elif isinstance(action, Evict):
+            outcome.violations += action.violations
             for victim in action.victims:
                 outcome.victims.append(victim.key)
                 core.gone(victim, 0)

@@ -120,8 +120,21 @@ class VolumeBinding(Plugin[Claims]):
             if volume and not meets_rules(self.nodes, volume.reach, rows[:1])[0]:
                 advice.append(f"claim {claim.name} is bound to {volume.name}, which needs a node with {volume.reach}")
             elif not claim.bound:
-                advice.append(f"claim {claim.name} of class {claim.grade.storage_class or '(none)'} has no volume yet")
+                advice.append(f"claim {claim.name} {self._why_unbound(claim, rows[0])}")
         return "\n".join(advice)
+
+    def _why_unbound(self, claim: Claim, row: int) -> str:
+        name, made_by = claim.grade.storage_class, self._storage.class_of(claim)
+        if claim.volume_name:
+            return f"names {claim.volume_name}, and waits for the volume controller to bind it"
+        if made_by is None:
+            return f"has class {name}, which does not exist" if name else "has no class, and no volume yet"
+        if not made_by.waits_for_consumer:
+            return f"must be bound first, since class {name} binds immediately"
+        plan = self._matcher.plan([claim])
+        if plan.impossible[row]:
+            return f"has no free volume here of its size and access modes, and class {name} cannot make one here"
+        return f"is larger than the room that class {name} has here" if plan.short_of_space[row] else "is not bound yet"
 
     def reserve(self, pod: Pod, node_name: str) -> None:
         if unbound := [claim for claim in self._found(self.sign(pod)) if not claim.bound]:
