@@ -11,7 +11,7 @@ from scheduler.framework.plugin import SKIP, Only, Plugin, Reads, Refusal, Rejec
 from scheduler.framework.profile import Profile
 from scheduler.framework.scoring import summed, weighted
 from scheduler.framework.step import Step
-from scheduler.framework.trial import objection_of_nominees
+from scheduler.framework.trial import objection_of_nominees, ruled_out_by
 from scheduler.model.objects import Amounts, Pod
 from scheduler.model.requests import shortage
 
@@ -158,8 +158,7 @@ class Attempt:
         if self._narrowed_by:
             excluded = np.ones(len(rows), bool)
             excluded[self._candidates] = False
-            reason = f"node(s) didn't satisfy plugin(s) [{' '.join(sorted(step.name for step in self._narrowed_by))}]"
-            yield [step.plugin for step in self._narrowed_by], [Rejection(reason, excluded)]
+            yield [step.plugin for step in self._narrowed_by], [Rejection(ruled_out_by(self._narrowed_by), excluded)]
         for step in self.profile.filter:
             if step.plugin not in self._skipped:
                 try:

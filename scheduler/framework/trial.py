@@ -6,12 +6,18 @@ import numpy as np
 
 from scheduler.framework.plugin import SKIP, Only, Plugin, Refusal
 from scheduler.framework.profile import Profile
+from scheduler.framework.step import Step
 from scheduler.model.objects import Pod
 
 
 class Objection(NamedTuple):
     plugin: Plugin[Any]
     reasons: list[str]
+
+
+def ruled_out_by(steps: list[Step]) -> str:
+    """The reason of a node that PreFilter left out."""
+    return f"node(s) didn't satisfy plugin(s) [{' '.join(sorted(step.name for step in steps))}]"
 
 
 def objection(profile: Profile, pod: Pod, row: int) -> Objection | None:
@@ -42,7 +48,7 @@ def objection_as_it_is(profile: Profile, pod: Pod, row: int) -> Objection | None
             if isinstance(answer, Refusal):
                 return Objection(plugin, [answer.reason])
             if isinstance(answer, Only) and profile.cluster.nodes.name(row) not in answer.names:
-                return Objection(plugin, [f"node(s) didn't satisfy plugin(s) [{step.name}]"])
+                return Objection(plugin, [ruled_out_by([step])])
             if answer is not SKIP:
                 reasons = [rejection.reason for rejection in plugin.filter(signature, rows) if rejection.nodes[0]]
                 if reasons:

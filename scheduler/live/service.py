@@ -109,21 +109,23 @@ class Service:
         log.warning("stopped_leading", lease=elector.settings.name)
         self._in_office = False
         self.events.set_open(False)
+        await self._abandon_work()
+        self._core.start_over(time.monotonic())
+
+    async def _abandon_work(self) -> bool:
+        """Returns whether a binding was under way."""
         await self.consulter.abandon()
         await self._evictor.abandon()
-        await self._binder.abandon()
+        unsettled = await self._binder.abandon()
         self._reporter.forget_all()
-        self._core.start_over(time.monotonic())
+        return unsettled
 
     async def stop(self, running: asyncio.Task[None]) -> None:
         """Finishes the bindings in flight while `running` still renews the Lease, and then hands over."""
         self._stopping = True
         log.info("stopping")
         await _within(_FINISH_BINDINGS_SECONDS, self._binder.finished())
-        await self.consulter.abandon()
-        await self._evictor.abandon()
-        unsettled = await self._binder.abandon()
-        self._reporter.forget_all()
+        unsettled = await self._abandon_work()
         self._handed_over = self._leading()  # only Events are left, which cannot conflict with the next leader
         running.cancel()
         await asyncio.wait([running])

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 from unicodedata import normalize
 
 import msgspec
@@ -19,6 +19,8 @@ from scheduler.model.objects import ApiObject, Namespace, Pod, PodSpec
 from scheduler.model.spelling import check_near_misses
 from scheduler.offline import files
 from scheduler.offline.defaults import SYSTEM_PRIORITIES, Classes, Priority, fill_in
+
+_Shape = TypeVar("_Shape")
 
 _FOLDED_KINDS = {name.casefold() for name in KINDS}
 _POD_MAKERS = ("StatefulSet", "ReplicaSet", "ReplicationController")
@@ -159,34 +161,34 @@ def _objects_in(raw: Raw, file: str, position: str, implied_kind: str, problems:
         yield _Found(file, kind, head.metadata or _Identity(), raw)
 
 
+def _decoded(
+    found: list[_Found], kind: str, shape: type[_Shape], problems: list[str]
+) -> Iterator[tuple[_Identity, _Shape]]:
+    for each in found:
+        if each.kind == kind:
+            try:
+                yield each.identity, json.decode(each.raw, type=shape)
+            except ValidationError as error:
+                problems.append(f"{each.where}: {kind} {each.identity.name}: {FieldError.from_msgspec(error)}")
+
+
 def _priorities(found: list[_Found], problems: list[str]) -> dict[str, Priority]:
     priorities = dict(SYSTEM_PRIORITIES)
-    for each in found:
-        if each.kind == "PriorityClass" and each.identity.name:
-            try:
-                given = json.decode(each.raw, type=_PriorityClass)
-            except ValidationError as error:
-                problems.append(f"{each.where}: PriorityClass {each.identity.name}: {FieldError.from_msgspec(error)}")
-                continue
-            priorities |= dict.fromkeys(
-                [each.identity.name, *([""] if given.global_default else [])],
-                (given.value, given.preemption_policy or ""),
-            )
+    named = [each for each in found if each.identity.name]
+    for identity, given in _decoded(named, "PriorityClass", _PriorityClass, problems):
+        priorities |= dict.fromkeys(
+            [identity.name or "", *([""] if given.global_default else [])], (given.value, given.preemption_policy or "")
+        )
     return priorities
 
 
 def _default_storage_class(found: list[_Found], problems: list[str]) -> str:
     """As the API server chooses among several: the newest, and then the first by name."""
-    marked = []
-    for each in found:
-        if each.kind == "StorageClass":
-            try:
-                marks = json.decode(each.raw, type=_Annotated).metadata.annotations or {}
-            except ValidationError as error:
-                problems.append(f"{each.where}: StorageClass {each.identity.name}: {FieldError.from_msgspec(error)}")
-                continue
-            if "true" in map(marks.get, _DEFAULT_CLASS_MARKS):
-                marked.append(each.identity)
+    marked = [
+        identity
+        for identity, given in _decoded(found, "StorageClass", _Annotated, problems)
+        if "true" in map((given.metadata.annotations or {}).get, _DEFAULT_CLASS_MARKS)
+    ]
     marked.sort(key=lambda each: each.name or "")
     return max(marked, key=lambda each: each.creation_timestamp or "", default=_Identity()).name or ""
 
