@@ -8,13 +8,13 @@ from scheduler.cache.cluster import Cluster
 from scheduler.config.load import build_policy, default_configuration
 from scheduler.core.actions import Bind
 from scheduler.core.scheduler import Core
-from scheduler.registry import BUILT_IN
+from scheduler.registry import Registry
 from scheduler.testing import parse
 
 
 def microseconds_per_pod(workload: Workload) -> float:
     cluster = Cluster()
-    core = Core(cluster, build_policy(default_configuration(), BUILT_IN, cluster), Random(0))
+    core = Core(cluster, build_policy(default_configuration(), Registry(), cluster), Random(0))
     for manifest in [*workload.nodes(), *workload.setting(workload), *workload.pods()]:
         core.seen(parse(manifest), 0)
     started = time.process_time()

@@ -265,6 +265,9 @@ spec:
               drop:
               - ALL
             readOnlyRootFilesystem: true
+          env:
+            # With these, `berth explain` in this pod needs no flags.
+            - {name: BERTH_DEPLOYED_CONFIG, value: /etc/berth/config.yaml}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
             - {name: config, mountPath: /etc/berth, readOnly: true}

@@ -1,11 +1,20 @@
 """The plugins that a configuration can name. Each is imported only if a profile uses it."""
 
-from collections.abc import Callable
-from functools import partial
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from importlib import import_module
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from scheduler.framework.plugin import Plugin
+from scheduler.framework.remotes import WEBHOOK_PREFIX, Extender, webhook_named
+from scheduler.model.errors import InputError
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+ENTRY_POINT_GROUP = "berth.plugins"
 
 _MODULES = {
     "SchedulingGates": "scheduling_gates",
@@ -27,11 +36,59 @@ _MODULES = {
     "ImageLocality": "image_locality",
     "DefaultBinder": "default_binder",
 }
+_WEBHOOK_NAME = re.compile(rf"{WEBHOOK_PREFIX}[A-Za-z0-9][-A-Za-z0-9_.]{{0,252}}")
 
 
-def _load(name: str) -> type[Plugin[Any]]:
-    plugin: type[Plugin[Any]] = getattr(import_module(f"scheduler.plugins.{_MODULES[name]}"), name)
-    return plugin
+class Registry:
+    """Ours, then the given classes, then installed packages' entry points. A name alone never leads to other code."""
 
+    def __init__(self, given: Iterable[type[Plugin[Any]]] = ()) -> None:
+        self.given: dict[str, type[Plugin[Any]]] = {}
+        for plugin in given:
+            name, earlier = plugin.__name__, self.given.get(plugin.__name__)
+            if earlier or name in _MODULES or name == Extender.__name__:
+                owner = earlier.source_file if earlier else "berth"
+                raise InputError(f"{plugin.source_file}: {owner} already has a plugin named {name}; rename the class")
+            self.given[name] = plugin
 
-BUILT_IN: dict[str, Callable[[], type[Plugin[Any]]]] = {name: partial(_load, name) for name in _MODULES}
+    @classmethod
+    def with_files(cls, paths: Sequence[str]) -> "Registry":
+        """A folder stands for the Python files directly in it, but for tests."""
+        if not paths:
+            return cls()
+        from scheduler.custom.loading import from_file
+
+        found: dict[Path, list[type[Plugin[Any]]]] = {}
+        for path in map(Path, paths):
+            files = sorted(path.glob("[!.]*.py")) if path.is_dir() else [path]
+            files = [file for file in files if file == path or not file.name.startswith(("test_", "conftest"))]
+            for file in files:
+                found[file.resolve()] = found.get(file.resolve()) or from_file(file)
+            if not any(found[file.resolve()] for file in files):
+                raise InputError(f"{path}: defines no plugin: no subclass of NodePlugin with a filter or score method")
+        return cls(plugin for plugins in found.values() for plugin in plugins)
+
+    @cached_property
+    def _installed(self) -> "dict[str, EntryPoint]":
+        from importlib.metadata import entry_points  # with the search, this takes 40 ms
+
+        return {each.name: each for each in entry_points(group=ENTRY_POINT_GROUP)}
+
+    def __contains__(self, name: object) -> bool:
+        is_known = name in _MODULES or name in self.given or _WEBHOOK_NAME.fullmatch(str(name))
+        return bool(is_known) or name in self._installed
+
+    def names(self) -> list[str]:
+        return [*_MODULES, *self.given, *self._installed]
+
+    def load(self, name: str) -> type[Plugin[Any]]:
+        if name in _MODULES:
+            plugin: type[Plugin[Any]] = getattr(import_module(f"scheduler.plugins.{_MODULES[name]}"), name)
+            return plugin
+        if name in self.given:
+            return self.given[name]
+        if name.startswith(WEBHOOK_PREFIX):
+            return webhook_named(name)
+        from scheduler.custom.loading import from_entry_point
+
+        return from_entry_point(self._installed[name])

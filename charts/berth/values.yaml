@@ -11,6 +11,14 @@ config: {}
 # true: the pods follow the ConfigMap without a restart, and refuse a bad change with an Event.
 watchConfig: false
 
+# Python plugins, as name and source: --set-file plugins.cheapest=cheapest.py. A change rolls the pods.
+# Enable each in config, and give it credentials through env, envFrom or volumes.
+plugins: {}
+
+webhooks:
+  # Installs KubeAdmiral's SchedulerPluginWebhookConfiguration. A webhook whose spec is in config does not need it.
+  installCRD: false
+
 # One replica leads; the others keep warm caches.
 replicaCount: 2
 
@@ -55,6 +63,8 @@ serviceAccount:
   annotations: {}
 rbac:
   create: true
+  # Added to the ClusterRole, for plugins that call the API.
+  extraRules: []
 
 # /metrics and the probes.
 port: 10251

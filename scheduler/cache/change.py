@@ -14,15 +14,18 @@ class On(Flag):
     NodeUpdateLabel = auto()
     NodeUpdateTaint = auto()  # cordoning too
     NodeUpdateAllocatable = auto()
-    NodeUpdateAnnotation = auto()  # or any other field that only an extender reads
+    NodeUpdateAnnotation = auto()  # or any other field that no built-in plugin reads
     AssignedPodAdd = auto()
     AssignedPodDelete = auto()
     AssignedPodUpdate = auto()  # its labels or requests changed, or it began to terminate
+    AssignedPodUpdateAnnotation = auto()  # or its start time
     NamespaceUpdate = auto()
     BudgetUpdate = auto()
     StorageUpdate = auto()  # of a claim, a volume, or any other storage object
     WorkloadUpdate = auto()  # a Service or controller came, went or changed its selector
+    WebhookUpdate = auto()  # of a webhook's configuration object
 
+    Node = NodeAdd | NodeDelete | NodeUpdateLabel | NodeUpdateTaint | NodeUpdateAllocatable | NodeUpdateAnnotation
     AssignedPod = AssignedPodAdd | AssignedPodDelete | AssignedPodUpdate
 
 
@@ -44,4 +47,6 @@ def node_difference(old: Node | None, new: Node | None) -> On:
         what |= On.NodeUpdateTaint
     if old.allocatable != new.allocatable:
         what |= On.NodeUpdateAllocatable
+    if (old.annotations, old.ready) != (new.annotations, new.ready):
+        what |= On.NodeUpdateAnnotation
     return what

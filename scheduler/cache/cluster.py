@@ -13,6 +13,7 @@ from scheduler.cache.nodes import NodeTable
 from scheduler.cache.nominations import Nominations
 from scheduler.cache.storage import Storage
 from scheduler.cache.workloads import Workloads
+from scheduler.model.endpoints import WebhookRecord
 from scheduler.model.objects import Budget, Namespace, Node, Pod, Record, Workload
 from scheduler.model.rules import AffinityTerm
 from scheduler.model.selectors import EVERYTHING, Labels, PodQuery
@@ -54,9 +55,10 @@ class Cluster:
         if old and pod and old.node_name == pod.node_name:
             if _charged_alike(old, pod):
                 self.nodes.refresh(pod)
-                if old.started != pod.started:
-                    self.nodes.touch(pod.node_name)
-                return []
+                if (old.started, old.annotations) == (pod.started, pod.annotations):
+                    return []
+                self.nodes.touch(pod.node_name)
+                return [Change(On.AssignedPodUpdateAnnotation, self.nodes.row_of[pod.node_name], old, pod)]
             self._charge(old, -1)
             return [Change(On.AssignedPodUpdate, self._charge(pod, +1), old, pod)]
         changes = [Change(On.AssignedPodDelete, self._charge(old, -1), old, None)] if old else []
@@ -90,6 +92,8 @@ class Cluster:
         if isinstance(subject, Workload):
             self.workloads.replace(old, new)
             return [Change(On.WorkloadUpdate)]
+        if isinstance(subject, WebhookRecord):
+            return [Change(On.WebhookUpdate)]
         freed = self.storage.replace(old, new)
         return [Change(On.StorageUpdate, record=record) for record in (subject, freed) if record]
 

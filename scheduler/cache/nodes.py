@@ -5,7 +5,7 @@ have a node. Exact totals are Python integers; the columns hold copies that are 
 """
 
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -86,8 +86,16 @@ class NodeTable:
         slots = self._slots
         return [slots[row].name for row in rows.tolist()]
 
+    def rows_of(self, names: Iterable[str]) -> list[int]:
+        """Of those that are known."""
+        return [row for row in map(self.row_of.get, names) if row is not None]
+
     def pods(self, row: int) -> list[Pod]:
         return list(self._slots[row].pods.values())
+
+    def requested(self, row: int) -> Mapping[str, int]:
+        """The exact total of each resource that the row's pods ask for, and their number under "pods"."""
+        return self._slots[row].requested
 
     def at(self, per_row: NDArray[T], rows: Rows) -> NDArray[T]:
         """`per_row[rows]`, but without a copy when that is all of them."""

@@ -1,14 +1,19 @@
 """What the commands that decide offline do, once their arguments are parsed. Each returns its exit status."""
 
 import gc
+import os
 import sys
+from collections import Counter
+from contextlib import AbstractContextManager, redirect_stdout
+from dataclasses import replace
+from functools import partial
 
 import yaml
 from msgspec import json
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cli import render
-from scheduler.cli.text import complain, show
+from scheduler.cli.text import complain, counted, show
 from scheduler.config import load
 from scheduler.config.schema import Configuration
 from scheduler.core.policy import Policy
@@ -17,66 +22,101 @@ from scheduler.model.objects import Pod
 from scheduler.offline import files
 from scheduler.offline.explain import Explanation, explain, find_pods
 from scheduler.offline.manifests import Snapshot, read_manifests
+from scheduler.offline.outside import Ask, asking_webhooks, refresh_once
 from scheduler.offline.simulate import simulate
-from scheduler.registry import BUILT_IN
+from scheduler.registry import Registry
 
 
-def read_configuration(path: str) -> Configuration:
-    return load.parse_configuration(files.read(path, load.MAX_BYTES), files.display_name(path), BUILT_IN)
+class Rules:
+    """The values of `--config` and `--plugin`. Making one runs the plugins' files."""
+
+    def __init__(self, config_path: str | None, plugin_paths: list[str] | None) -> None:
+        self.config_path = config_path
+        with _plugins_print_to_stderr():
+            self.registry = Registry.with_files(plugin_paths or ())
+
+    def read(self, path: str) -> Configuration:
+        with _plugins_print_to_stderr():
+            return load.parse_configuration(files.read(path, load.MAX_BYTES), files.display_name(path), self.registry)
+
+    def with_notes(self) -> Configuration:
+        config = self.read(self.config_path) if self.config_path else load.default_configuration()
+        for note in load.notes(config, self.registry):
+            complain(note)
+        return config
+
+    def for_deciding(self) -> Configuration:
+        config = self.with_notes()
+        if config.extenders:
+            complain("extenders are not called here, and may refuse nodes that this shows as fitting")
+        return config
 
 
-def check_configuration(path: str) -> None:
-    config = _configuration(path)
-    names = ", ".join(profile.scheduler_name for profile in config.profiles)
-    show([f"{files.display_name(path)} is valid, and serves schedulerName {names}."])
+def check_configuration(rules: Rules) -> None:
+    names = ", ".join(profile.scheduler_name for profile in rules.with_notes().profiles)
+    show([f"{files.display_name(rules.config_path or '')} is valid, and serves schedulerName {names}."])
 
 
-def print_configuration(path: str | None) -> None:
-    yaml.safe_dump(load.spelled_out(_configuration(path), BUILT_IN), sys.stdout, sort_keys=False)
+def print_configuration(rules: Rules) -> None:
+    yaml.safe_dump(load.spelled_out(rules.with_notes(), rules.registry), sys.stdout, sort_keys=False)
 
 
-def explain_files(names: list[str], paths: list[str], namespace: str, config_path: str | None, as_json: bool) -> int:
-    cluster = Cluster()
-    policy = load.build_policy(_deciding_configuration(config_path), BUILT_IN, cluster)
-    snapshot = _read(paths, namespace)
-    snapshot.load_into(cluster)
-    pods, missing = find_pods(snapshot, names, namespace)
-    _note_unserved(pods, policy)
-    results = [explain(pod, policy.profile_or_first(pod.spec.scheduler_name)) for pod in pods]
+def explain_files(names: list[str], paths: list[str], namespace: str, rules: Rules, as_json: bool) -> int:
+    with _plugins_print_to_stderr():
+        cluster = Cluster()
+        policy = load.build_policy(rules.for_deciding(), rules.registry, cluster)
+        snapshot = _read(paths, namespace)
+        snapshot.load_into(cluster)
+        pods, missing = find_pods(snapshot, names, namespace)
+        _note_unserved(pods, policy)
+        with _reaching_out(policy) as ask:
+            results = [explain(pod, policy.profile_or_first(pod.spec.scheduler_name), ask) for pod in pods]
     _show_explanations(results, missing, as_json)
     return 2 if snapshot.problems or missing else 0
 
 
 def explain_live(
-    names: list[str], flags: tuple[str | None, str | None, str | None], config_path: str | None, as_json: bool
+    names: list[str], flags: tuple[str | None, str | None, str | None], rules: Rules, as_json: bool
 ) -> int:
     from scheduler.kube.credentials import Target
     from scheduler.offline.cluster_copy import copy_cluster
     from scheduler.offline.deployed import choose_judge
 
-    given = _deciding_configuration(config_path) if config_path else None
+    given = rules.for_deciding() if rules.config_path else None
+    own_file = partial(rules.read, path) if (path := os.environ.get("BERTH_DEPLOYED_CONFIG")) else None
     gc.disable()
     copy, cluster = copy_cluster(Target(*flags)), Cluster()
     copy.snapshot.load_into(cluster)
-    results, notes = [], dict.fromkeys(copy.snapshot.notes)
-    pods, missing = find_pods(copy.snapshot, names, copy.namespace)
-    for pod in pods:
-        judge = choose_judge(pod, copy.deployed, given, BUILT_IN, cluster)
-        notes[f"using profile {judge.profile.name} of {judge.source}"] = None
-        results.append(explain(pod, judge.profile))
-        results[-1].causes[:0] = [] if pod.node_name else judge.causes
-    for note in notes:
+    for note in copy.snapshot.notes:
         complain(note)
-    _show_explanations(results, missing, as_json)
+    pods, missing = find_pods(copy.snapshot, names, copy.namespace)
+    results, told = {}, set()
+    with _plugins_print_to_stderr():
+        for name in dict.fromkeys(pod.spec.scheduler_name for pod in pods):
+            judge = choose_judge(name, copy.deployed, given, own_file, rules.registry, cluster)
+            profile = judge.policy.profile_or_first(name)
+            if (note := f"using profile {profile.name} of {judge.source}") not in told:
+                told.add(note)
+                complain(note)
+            with _reaching_out(replace(judge.policy, profiles={profile.name: profile})) as ask:
+                for pod in (pod for pod in pods if pod.spec.scheduler_name == name):
+                    results[pod] = explain(pod, profile, ask)
+                    results[pod].causes[:0] = [*([] if pod.node_name else judge.causes), *judge.omissions]
+    _show_explanations([results[pod] for pod in pods], missing, as_json)
     return 2 if missing else 0
 
 
-def simulate_files(paths: list[str], namespace: str, config_path: str | None, as_json: bool, check: bool) -> int:
-    cluster = Cluster()
-    policy = load.build_policy(_deciding_configuration(config_path), BUILT_IN, cluster)
-    snapshot = _read(paths, namespace)
-    _note_unserved([pod for pod in snapshot.pods if not pod.node_name], policy)
-    outcomes = simulate(snapshot, policy, cluster)
+def simulate_files(paths: list[str], namespace: str, rules: Rules, as_json: bool, check: bool) -> int:
+    with _plugins_print_to_stderr():
+        cluster = Cluster()
+        policy = load.build_policy(rules.for_deciding(), rules.registry, cluster)
+        snapshot = _read(paths, namespace)
+        _note_unserved([pod for pod in snapshot.pods if not pod.node_name], policy)
+        with _reaching_out(policy) as ask:
+            outcomes, failures = simulate(snapshot, policy, cluster, ask)
+    for plugin, count in Counter(error.plugin for error in failures if error.plugin).items():
+        first = next(error for error in failures if error.plugin == plugin)
+        complain(f"{plugin} failed {counted(count, 'time')}; first, {first}")
     if check and snapshot.skipped and not outcomes:
         raise InputError("--check found no pending Pod to place; Deployments and Jobs are not expanded into pods")
     if as_json:
@@ -86,18 +126,17 @@ def simulate_files(paths: list[str], namespace: str, config_path: str | None, as
     return 2 if snapshot.problems else int(check and any(outcome.node is None for outcome in outcomes))
 
 
-def _deciding_configuration(path: str | None) -> Configuration:
-    config = _configuration(path)
-    if config.extenders:
-        complain("extenders are not called here, and may refuse nodes that this shows as fitting")
-    return config
+def _plugins_print_to_stderr() -> AbstractContextManager[object]:
+    return redirect_stdout(sys.stderr)
 
 
-def _configuration(path: str | None) -> Configuration:
-    config = read_configuration(path) if path else load.default_configuration()
-    for note in load.notes(config):
-        complain(note)
-    return config
+def _reaching_out(policy: Policy) -> AbstractContextManager[Ask]:
+    if policy.webhooks or any(plugin.custom for profile in policy.profiles.values() for plugin in profile.plugins):
+        gc.freeze()
+        gc.enable()  # unlike our own code, these make cycles
+    for error in refresh_once(policy):
+        complain(str(error))
+    return asking_webhooks(policy)
 
 
 def _read(paths: list[str], namespace: str) -> Snapshot:

@@ -46,6 +46,12 @@ Namespace = Annotated[
     str | None, typer.Option("--namespace", "-n", metavar="NAME", help="The namespace of anything that names none.")
 ]
 Config = Annotated[str | None, typer.Option(metavar="FILE", help="A KubeSchedulerConfiguration, in YAML or JSON.")]
+Plugins = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--plugin", metavar="FILE", envvar="BERTH_PLUGIN", help="A Python file of plugins, or a folder. Repeats."
+    ),
+]
 Format = Annotated[Output, typer.Option("--output", "-o")]
 FILES = typer.Option(
     "--filename", "-f", metavar="FILE", help="A manifest file, a folder, or - for standard input. Repeats."
@@ -80,6 +86,7 @@ def main(
 @app.command()
 def run(
     config: Config = None,
+    plugins: Plugins = None,
     config_map: Annotated[
         str | None, typer.Option(metavar="NS/NAME", help="Take the configuration from this ConfigMap, and follow it.")
     ] = None,
@@ -96,22 +103,22 @@ def run(
     if config_map is not None and not re.fullmatch(r"([a-z0-9-]+/)?[a-z0-9.-]+", config_map):
         raise typer.BadParameter("use NAMESPACE/NAME, such as berth/berth", param_hint="--config-map")
 
-    from scheduler.cli.commands import read_configuration
+    from scheduler.cli.commands import Rules
     from scheduler.kube.credentials import Target
     from scheduler.live import logs
     from scheduler.live import main as live
-    from scheduler.registry import BUILT_IN
 
     logs.configure(log_level.value)
     with _plain_errors():
+        rules = Rules(config, plugins)
         options = live.Options(
             target=Target(kubeconfig, context, namespace),
-            config=read_configuration(config) if config else None,
+            config=rules.read(config) if config else None,
             config_map=config_map.rpartition("/")[::2] if config_map else None,
             host=host.strip("[]"),
             port=int(port),
         )
-        live.run(options, BUILT_IN)
+        live.run(options, rules.registry)
 
 
 @app.command()
@@ -119,6 +126,7 @@ def explain(
     pods: Annotated[list[str], typer.Argument(metavar="POD", help="A name, or NAMESPACE/NAME.")],
     files: Annotated[list[str] | None, FILES] = None,
     config: Config = None,
+    plugins: Plugins = None,
     output: Format = Output.text,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -131,10 +139,11 @@ def explain(
     from scheduler.cli import commands
 
     with _plain_errors():
+        rules = commands.Rules(config, plugins)
         if files:
-            status = commands.explain_files(pods, files, namespace or "default", config, output is Output.json)
+            status = commands.explain_files(pods, files, namespace or "default", rules, output is Output.json)
         else:
-            status = commands.explain_live(pods, (kubeconfig, context, namespace), config, output is Output.json)
+            status = commands.explain_live(pods, (kubeconfig, context, namespace), rules, output is Output.json)
     raise typer.Exit(status)
 
 
@@ -142,6 +151,7 @@ def explain(
 def simulate(
     files: Annotated[list[str], FILES],
     config: Config = None,
+    plugins: Plugins = None,
     check: Annotated[bool, typer.Option("--check", help="Exit with status 1 if a pod stays pending.")] = False,
     output: Format = Output.text,
     namespace: Namespace = None,
@@ -153,23 +163,24 @@ def simulate(
     from scheduler.cli import commands
 
     with _plain_errors():
-        status = commands.simulate_files(files, namespace or "default", config, output is Output.json, check)
+        rules = commands.Rules(config, plugins)
+        status = commands.simulate_files(files, namespace or "default", rules, output is Output.json, check)
     raise typer.Exit(status)
 
 
 @config_app.command("check")
-def config_check(file: Annotated[str, typer.Argument(metavar="FILE")]) -> None:
+def config_check(file: Annotated[str, typer.Argument(metavar="FILE")], plugins: Plugins = None) -> None:
     """Validate a configuration."""
     from scheduler.cli import commands
 
     with _plain_errors():
-        commands.check_configuration(file)
+        commands.check_configuration(commands.Rules(file, plugins))
 
 
 @config_app.command("default")
-def config_default(config: Config = None) -> None:
+def config_default(config: Config = None, plugins: Plugins = None) -> None:
     """Print the configuration with every default written in."""
     from scheduler.cli import commands
 
     with _plain_errors():
-        commands.print_configuration(config)
+        commands.print_configuration(commands.Rules(config, plugins))

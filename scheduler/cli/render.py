@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from scheduler.cli.text import counted, some, table
+from scheduler.core.actions import autoscaler_note
 from scheduler.offline.explain import Explanation, NodeVerdict
 from scheduler.offline.simulate import Outcome
 
@@ -12,7 +13,12 @@ _MOST_GROUPS = 8
 
 def explanation_data(result: Explanation) -> object:
     pod = result.pod
-    data = {"namespace": pod.namespace, "name": pod.name, "message": result.message, "nodes": result.nodes}
+    data: dict[str, object] = {"namespace": pod.namespace, "name": pod.name, "message": result.message}
+    data["nodes"] = result.nodes
+    if result.unseen:
+        data["note"] = autoscaler_note(result.unseen)
+    if result.passed_over:
+        data["notSelected"] = result.passed_over
     if chosen := result.preemption:
         preemption = {"node": chosen.node_name, "victims": [victim.key for victim in chosen.victims]}
         return data | {"preemption": preemption | ({"violations": chosen.violations} if chosen.violations else {})}
@@ -24,11 +30,16 @@ def explanation_text(result: Explanation) -> Iterator[str]:
     feasible = sorted((node for node in result.nodes if node.feasible), key=lambda node: -node.total)
     yield from (f"{pod.key}: {cause}." for cause in result.causes)
     if feasible:
-        best = [node.name for node in feasible if node.total == feasible[0].total]
+        passed_over = {name for names in result.passed_over.values() for name in names}
+        eligible = [node for node in feasible if node.name not in passed_over]
+        best = [node.name for node in eligible if node.total == eligible[0].total]
         choice = f"the best is {best[0]}" if len(best) == 1 else f"{some(best)} tie for the best"
         yield f"{pod.key} fits on {len(feasible):,} of {counted(len(result.nodes), 'node')}; {choice}."
     else:
         yield f"{pod.key} does not fit: {result.message}"
+    yield from (f"{judge} did not select {some(names)}." for judge, names in result.passed_over.items())
+    if result.unseen:
+        yield autoscaler_note(result.unseen)
     if chosen := result.preemption:
         victims = ", ".join(victim.key for victim in chosen.victims)
         yield f"It would get {chosen.node_name} by evicting {victims}{_breaking(chosen.violations)}."

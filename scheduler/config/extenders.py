@@ -1,12 +1,11 @@
 """The `extenders` list: its checks, and what it changes in every profile."""
 
 from collections.abc import Sequence
-from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from scheduler.config.schema import PluginConfig, ProfileConfig, seconds
-from scheduler.framework.extenders import ExtenderConfig
+from scheduler.config.schema import PluginConfig, ProfileConfig
+from scheduler.framework.remotes import ExtenderConfig
 from scheduler.model.errors import FieldError
 
 
@@ -14,13 +13,14 @@ def check_extenders(extenders: Sequence[ExtenderConfig]) -> None:
     managed: set[str] = set()
     for index, extender in enumerate(extenders):
         path = f"extenders[{index}]"
-        if not _is_plain_url(extender.url_prefix):
-            raise FieldError(f"{path}.urlPrefix", "must be an http:// or https:// address, with no password in it")
+        try:
+            extender.check()
+        except FieldError as error:
+            raise error.under(path) from None
         if extender.prioritize_verb and not extender.weight:
             raise FieldError(f"{path}.weight", "must be above 0 when prioritizeVerb is set")
         if extender.bind_verb and any(earlier.bind_verb for earlier in extenders[:index]):
             raise FieldError(f"{path}.bindVerb", "only one extender may bind")
-        seconds(extender.http_timeout, f"{path}.httpTimeout")
         for position, resource in enumerate(extender.managed_resources):
             at = f"{path}.managedResources[{position}].name"
             if "/" not in resource.name or "kubernetes.io/" in resource.name:
@@ -43,12 +43,3 @@ def with_ignored_resources(profile: ProfileConfig, extenders: Sequence[ExtenderC
             merged = own + [name for name in ignored if name not in own]
             entries[index] = replace(entry, args=entry.args | {"ignoredResources": merged})
     return replace(profile, plugin_config=tuple(entries))
-
-
-def _is_plain_url(text: str) -> bool:
-    """It goes into messages and metric labels."""
-    try:
-        url = urlsplit(text)
-        return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0 and not url.password
-    except ValueError:
-        return False

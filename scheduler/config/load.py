@@ -9,10 +9,12 @@ from msgspec.structs import replace
 from scheduler.cache.cluster import Cluster
 from scheduler.config.extenders import check_extenders, with_ignored_resources
 from scheduler.config.profiles import NOT_BUILT, Registry, build_profile, multi_point, plugin_args, plugin_sets
-from scheduler.config.schema import Configuration, LeaderElection, ProfileConfig, seconds
+from scheduler.config.schema import Configuration, LeaderElection, ProfileConfig
 from scheduler.core.policy import Policy
+from scheduler.framework.remotes import WEBHOOK_PREFIX
 from scheduler.model import spelling
 from scheduler.model.documents import split_documents, without_nulls
+from scheduler.model.duration import seconds
 from scheduler.model.errors import FieldError, InputError
 
 MAX_BYTES = 2**20  # what a ConfigMap can hold
@@ -61,13 +63,16 @@ def build_policy(config: Configuration, registry: Registry, cluster: Cluster) ->
     return Policy(profiles, config.pod_initial_backoff_seconds, config.pod_max_backoff_seconds, extenders)
 
 
-def notes(config: Configuration) -> list[str]:
+def notes(config: Configuration, registry: Registry) -> list[str]:
     """What is valid in the file, but probably not what its author wants."""
     enabled = {ref.name for each in config.profiles for given in plugin_sets(each).values() for ref in given.enabled}
     configured = {entry.name for profile in config.profiles for entry in profile.plugin_config}
     found = []
     if lacking := sorted((enabled | configured) & NOT_BUILT):
         found.append(f"ignoring plugins that berth does not have: {', '.join(lacking)}")
+    for name in (*registry.given, *sorted(name for name in configured if name.startswith(WEBHOOK_PREFIX))):
+        if name not in enabled:
+            found.append(f"{name} has no effect, since no profile enables it; add it to plugins.multiPoint.enabled")
     for extender in config.extenders:
         if extender.skips_verification:
             found.append(

@@ -1,18 +1,27 @@
 """From a profile's `plugins` and `pluginConfig` to a `Profile`, by kube-scheduler's rules for merging them."""
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, Protocol
 
+from msgspec import Struct
 from msgspec.structs import fields
 
 from scheduler.cache.cluster import Cluster
 from scheduler.config.schema import PluginRef, PluginSet, ProfileConfig
-from scheduler.framework.plugin import Plugin, PluginArgs
-from scheduler.framework.profile import POINTS, Profile, defines
+from scheduler.framework.plugin import Plugin
+from scheduler.framework.profile import POINTS, Profile
+from scheduler.framework.remotes import STAGES, Webhook
 from scheduler.model import spelling
 from scheduler.model.errors import FieldError, did_you_mean
 
-Registry = Mapping[str, Callable[[], type[Plugin[Any]]]]
+
+class Registry(Protocol):
+    given: dict[str, type[Plugin[Any]]]  # from --plugin
+
+    def __contains__(self, name: object) -> bool: ...
+    def names(self) -> list[str]: ...
+    def load(self, name: str) -> type[Plugin[Any]]: ...
+
 
 _DEFAULT_PLUGINS = (
     PluginRef("SchedulingGates"),
@@ -38,7 +47,7 @@ _DEFAULT_PLUGINS = (
 # kube-scheduler's plugins that berth lacks. A file may name them: the pods that would need them are never bound.
 NOT_BUILT = frozenset(["DynamicResources"])
 # Gone from kube-scheduler, but still found in the `disabled` lists of older files.
-_RETIRED = frozenset(["AzureDiskLimits", "CinderLimits", "EBSLimits", "GCEPDLimits", "SelectorSpread"])
+RETIRED = frozenset(["AzureDiskLimits", "CinderLimits", "EBSLimits", "GCEPDLimits", "SelectorSpread"])
 
 
 def plugin_sets(config: ProfileConfig) -> dict[str, PluginSet]:
@@ -68,34 +77,41 @@ def build_profile(config: ProfileConfig, registry: Registry, cluster: Cluster, s
     for name in dict.fromkeys([*positions, *(name for point in POINTS for name in names[point])]):
         if name not in NOT_BUILT:
             try:
-                plugins[name] = registry[name]()(plugin_args(config, name, registry), cluster)
+                plugins[name] = registry.load(name)(plugin_args(config, name, registry), cluster)
             except FieldError as error:
                 raise error.under(f"pluginConfig[{positions.get(name, name)}].args") from None
+
+    for stage in STAGES:
+        for index, ref in enumerate(sets[stage].enabled):
+            if isinstance(webhook := plugins.get(ref.name), Webhook):
+                webhook.listed_at.append(stage)
+                if not (webhook.object_name or webhook.spec().path(stage)):
+                    raise FieldError(f"plugins.{stage}.enabled[{index}].name", f"{ref.name} has no {stage}Path")
 
     weights = {ref.name: ref.weight or 1 for ref in (*everywhere, *sets["score"].enabled)}
     members = {point: [plugins[name] for name in names[point]] for point in POINTS}
     return Profile(config.scheduler_name, cluster, members, weights, served)
 
 
-def plugin_args(config: ProfileConfig, name: str, registry: Registry) -> PluginArgs:
+def plugin_args(config: ProfileConfig, name: str, registry: Registry) -> Struct:
     given = next((entry.args for entry in config.plugin_config if entry.name == name), {})
     if given.get("kind", f"{name}Args") != f"{name}Args":
         raise FieldError("kind", f"must be {name}Args")
     args = {key: value for key, value in given.items() if key not in ("apiVersion", "kind")}
-    return spelling.convert(args, registry[name]().Args)
+    return spelling.convert(args, registry.load(name).Args)
 
 
 def _names_at(point: str, given: PluginSet, everywhere: list[PluginRef], registry: Registry) -> Iterator[str]:
     """In upstream's order: those that override `multiPoint`, then `multiPoint`'s own, then the rest."""
     enabled = [ref.name for ref in given.enabled if ref.name not in NOT_BUILT]
     for index, ref in enumerate(given.enabled):
-        if ref.name in enabled and not defines(registry[ref.name](), POINTS[point]):
+        if ref.name in enabled and not registry.load(ref.name).extends(POINTS[point]):
             raise FieldError(f"plugins.{point}.enabled[{index}].name", f"{ref.name} is not a {point} plugin")
     disabled = {ref.name for ref in given.disabled}
     inherited = [
         ref.name
         for ref in everywhere
-        if not disabled & {"*", ref.name} and defines(registry[ref.name](), POINTS[point])
+        if not disabled & {"*", ref.name} and registry.load(ref.name).extends(POINTS[point])
     ]
     yield from (name for name in enabled if name in inherited)
     yield from (name for name in inherited if name not in enabled)
@@ -103,14 +119,14 @@ def _names_at(point: str, given: PluginSet, everywhere: list[PluginRef], registr
 
 
 def _check_names(config: ProfileConfig, registry: Registry) -> None:
-    known = {*registry, *NOT_BUILT}
-    lists = [("pluginConfig", [entry.name for entry in config.plugin_config], known)]
+    lists = [("pluginConfig", [entry.name for entry in config.plugin_config], NOT_BUILT)]
     for point, given in plugin_sets(config).items():
-        lists.append((f"plugins.{point}.enabled", [ref.name for ref in given.enabled], known))
-        lists.append((f"plugins.{point}.disabled", [ref.name for ref in given.disabled], {"*", *known, *_RETIRED}))
-    for path, names, allowed in lists:
+        lists.append((f"plugins.{point}.enabled", [ref.name for ref in given.enabled], NOT_BUILT))
+        lists.append((f"plugins.{point}.disabled", [ref.name for ref in given.disabled], NOT_BUILT | RETIRED | {"*"}))
+    for path, names, also_allowed in lists:
         for index, name in enumerate(names):
-            if name not in allowed:
-                raise FieldError(f"{path}[{index}].name", f"unknown plugin {name!r}{did_you_mean(name, known)}")
+            if name not in also_allowed and name not in registry:
+                advice = did_you_mean(name, [*registry.names(), *NOT_BUILT], 0.75) or "; load its file with --plugin"
+                raise FieldError(f"{path}[{index}].name", f"unknown plugin {name!r}{advice}")
             if name in names[:index] and not path.endswith("disabled"):
                 raise FieldError(f"{path}[{index}].name", f"{name} is listed twice")

@@ -1,29 +1,15 @@
 """The shape of `kubescheduler.config.k8s.io/v1`, with its defaults."""
 
-import re
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from scheduler.framework.extenders import ExtenderConfig
-from scheduler.model.errors import FieldError
+from scheduler.framework.remotes import ExtenderConfig
 
 DEFAULT_SCHEDULER_NAME = "berth"
 
 _Percentage = Annotated[int, Meta(ge=0, le=100)]
 _Seconds = Annotated[int, Meta(gt=0, le=2**31)]
-
-_SECONDS_PER_UNIT = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_DURATION_PART = re.compile(rf"([0-9]{{1,9}}(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS_PER_UNIT)})")
-
-
-def seconds(duration: str | float, path: str = "") -> float:
-    """A Go duration, such as 15s or 1m30s."""
-    if duration == "0":
-        return 0
-    if not (duration and isinstance(duration, str)) or _DURATION_PART.sub("", duration):
-        raise FieldError(path, f"{duration!r} is not a duration such as 15s or 1m30s")
-    return sum(float(number) * _SECONDS_PER_UNIT[unit] for number, unit in _DURATION_PART.findall(duration))
 
 
 class _Section(Struct, frozen=True, rename="camel"):
@@ -49,6 +35,7 @@ class Plugins(_Section, frozen=True, omit_defaults=True):
     post_filter: PluginSet = PluginSet()
     pre_score: PluginSet = PluginSet()
     score: PluginSet = PluginSet()
+    select: PluginSet = PluginSet()  # KubeAdmiral's stage, for webhooks
     reserve: PluginSet = PluginSet()
     permit: PluginSet = PluginSet()
     pre_bind: PluginSet = PluginSet()

@@ -1,10 +1,11 @@
 """What the core asks its caller to do."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from scheduler.framework.extenders import ExtenderConfig
+from scheduler.framework.faults import PluginError
 from scheduler.framework.profile import Profile
+from scheduler.framework.remotes import ExtenderConfig, Hooks
 from scheduler.framework.victims import Candidate
 from scheduler.model.objects import Condition, Pod
 
@@ -21,6 +22,7 @@ class Bind(NamedTuple):
     attempts: int
     queued_at: float
     extender: ExtenderConfig | None  # binds in place of the Bind plugins
+    lost_scores: Sequence[PluginError] = ()
 
 
 class Unplaced(NamedTuple):
@@ -29,7 +31,8 @@ class Unplaced(NamedTuple):
     pod: Pod
     profile: Profile
     condition: Condition
-    cause: Exception | None = None
+    cause: PluginError | None = None
+    unseen: Sequence[str] = ()  # the users' plugins and webhooks that alone keep it waiting
 
 
 class Evict(NamedTuple):
@@ -43,12 +46,19 @@ class Evict(NamedTuple):
 
 
 class Consult(NamedTuple):
-    """Ask the extenders about these nodes or else these candidates, and always call `Core.consulted`."""
+    """Ask these servers about these nodes or else these candidates, and always call `Core.consulted`."""
 
     pod: Pod
-    extenders: list[ExtenderConfig]
-    node_names: list[str]
-    candidates: Sequence[Candidate]
+    extenders: Sequence[ExtenderConfig]
+    hooks: Hooks
+    node_names: list[str] = []
+    totals: Mapping[str, int] = {}  # by node, for the webhooks that select
+    candidates: Sequence[Candidate] = ()
+
+
+def autoscaler_note(unseen: Sequence[str]) -> str:
+    blockers = " and ".join(unseen)
+    return f"It is blocked only by {blockers}, which node autoscalers cannot see, so no node will be added for it."
 
 
 Action = Bind | Unplaced | Evict | Consult

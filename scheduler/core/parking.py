@@ -29,6 +29,9 @@ class Parking:
             if not groups:
                 del self._groups[plugin]
 
+    def blocked_by(self, plugin: Plugin[Any]) -> list[str]:
+        return [uid for uids in self._groups.get(plugin, {}).values() for uid in uids]
+
     def helped_by(self, change: Change) -> list[str]:
         helped: dict[str, None] = {}
         for plugin, groups in self._groups.items():

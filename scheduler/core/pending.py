@@ -5,7 +5,7 @@ A pod that is not finished is in exactly one of these: bound, in the cluster; pe
 """
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -16,8 +16,8 @@ from scheduler.core.parking import Blockers
 from scheduler.core.placements import Placement
 from scheduler.core.policy import Policy
 from scheduler.core.queue import Entry, Place, Preemptor, Queue
-from scheduler.framework.extenders import Extender
-from scheduler.framework.step import PluginError
+from scheduler.framework.faults import PluginError
+from scheduler.framework.remotes import Remote
 from scheduler.model.objects import Condition, Pod
 
 
@@ -33,7 +33,6 @@ class Pending:
         self.outbox: deque[Action] = deque()
         self.freed: deque[tuple[list[Entry], Change]] = deque()  # room on a node, and the nominees that try it first
         self.changes_seen = 0
-        self.extender = Extender(None, cluster)
 
     def take_in(self, pod: Pod, event: str = "UnschedulablePodAdd", history: Preemptor | None = None) -> None:
         entry, profile = self.queue.entries.get(pod.uid), self.policy.profiles.get(pod.spec.scheduler_name)
@@ -75,7 +74,9 @@ class Pending:
     def admit(self, entry: Entry, event: str = "ForceActivate") -> None:
         try:
             if gated := entry.profile.gate(entry.pod):
-                entry.blockers = {gated[0].plugin: entry.pod}
+                step, refusal = gated
+                entry.blockers = {step.plugin: entry.profile.signature(step, entry.pod)}
+                entry.gate, entry.unseen = refusal.reason, ()
                 self.queue.move(entry, Place.GATED, event)
                 return
             entry.sort_key = entry.profile.queue_sort.call(entry.pod)
@@ -90,6 +91,7 @@ class Pending:
     def place(self, entry: Entry, node_name: str) -> Placement:
         pod, nominations = entry.pod, self.cluster.nominations
         placement = self.placements[pod.uid] = Placement(pod, node_name, entry.profile)
+        entry.failed_in, entry.unseen = "", ()
         kept_its_room = nominations.node_of(pod.uid) == node_name
         withdrawn = nominations.set(pod, "")
         self.wake(placement.assume(self.cluster) + ([] if kept_its_room else withdrawn))
@@ -113,7 +115,8 @@ class Pending:
         blockers: Blockers | None = None,
         *,
         due: float | None = None,
-        cause: Exception | None = None,
+        cause: PluginError | None = None,
+        unseen: Sequence[str] = (),
     ) -> None:
         """Parks the pod until one of `blockers` relents or it is `due`. With None, it is tried after its back-off."""
         pod = entry.pod
@@ -122,11 +125,13 @@ class Pending:
             self.take_in_afresh(pod)  # it was deleted, or the configuration changed, while it was being bound
             return
         entry.backoff_until = self.now + self.policy.backoff_seconds(entry.attempts)
-        entry.blockers, entry.due = blockers or {}, due
-        entry.sits_out_backoff = blockers is None or self.extender in blockers  # any change wakes an extender's pods
+        entry.blockers, entry.due, entry.unseen = blockers or {}, due, unseen
+        entry.failed_in = cause.plugin if cause else ""
+        # Any change wakes the pods that a server rejected.
+        entry.sits_out_backoff = blockers is None or any(isinstance(each, Remote) for each in blockers)
         self.queue.move(entry, Place.BACKOFF if blockers is None else Place.PARKED, "ScheduleAttemptFailure")
         told = replace(condition, nominated_node=self.cluster.nominations.node_of(pod.uid))
-        self.outbox.append(Unplaced(pod, entry.profile, told, cause))
+        self.outbox.append(Unplaced(pod, entry.profile, told, cause, unseen))
 
     def parked_nominees(self, node_name: str) -> list[Entry]:
         entries = (self.queue.entries.get(nominee.uid) for nominee in self.cluster.nominations.on(node_name))

@@ -1,5 +1,6 @@
 """Pods from the choice of a node until the watch shows them bound: Reserve, Permit, and the one way back."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -7,9 +8,10 @@ from msgspec.structs import replace
 
 from scheduler.cache.change import Change
 from scheduler.cache.cluster import Cluster
+from scheduler.framework.faults import PluginError
 from scheduler.framework.plugin import Refusal, Wait
 from scheduler.framework.profile import Profile
-from scheduler.framework.step import PluginError, Step
+from scheduler.framework.step import Step
 from scheduler.framework.trial import objection
 from scheduler.model.objects import Pod
 
@@ -22,6 +24,7 @@ class Placement:
     pod: Pod
     node_name: str
     profile: Profile
+    lost_scores: Sequence[PluginError] = ()
     waited: bool = False  # at Permit
     deadlines: dict[Step, float] = field(default_factory=dict)  # of the Permit plugins that have yet to approve
 
@@ -56,7 +59,7 @@ class Placement:
             cluster.set_pod(self.pod.uid, None)
             refused = objection(self.profile, self.pod, cluster.nodes.row_of[self.node_name])
         if refused:
-            self.profile.reserve_denials[type(refused.plugin).__name__] += 1
+            self.profile.reserve_denials[refused.plugin.name] += 1
         return ", ".join(refused.reasons) if refused else ""
 
     def unreserve(self) -> None:

@@ -1,9 +1,11 @@
 """What a configuration means to the core."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from scheduler.framework.extenders import ExtenderConfig
+from scheduler.framework.plugin import Plugin
 from scheduler.framework.profile import Profile
+from scheduler.framework.remotes import ExtenderConfig, Webhook
 from scheduler.model.kinds import KINDS, NODE, POD, Kind
 from scheduler.model.objects import Pod
 
@@ -26,7 +28,16 @@ class Policy:
         return min(self.initial_backoff_seconds * 2.0 ** min(max(attempts - 1, 0), 32), self.max_backoff_seconds)
 
     @property
+    def webhooks(self) -> list[Webhook]:
+        return [webhook for profile in self.profiles.values() for webhook in profile.webhooks]
+
+    @property
+    def refreshing(self) -> list[tuple[Profile, Plugin[Any]]]:
+        plugins = ((profile, plugin) for profile in self.profiles.values() for plugin in profile.plugins)
+        return [(profile, plugin) for profile, plugin in plugins if plugin.extends("refresh")]
+
+    @property
     def watches(self) -> list[Kind]:
         """The kinds of object that the enabled plugins read."""
-        needed = {kind for profile in self.profiles.values() for step in profile.steps for kind in step.plugin.watches}
+        needed = {kind for profile in self.profiles.values() for each in profile.plugins for kind in each.watches}
         return [kind for kind in KINDS.values() if kind in needed or kind in (NODE, POD)]

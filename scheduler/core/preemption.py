@@ -7,11 +7,13 @@ from typing import Any
 from scheduler.cache.change import Change, On
 from scheduler.core.actions import SCHEDULER_ERROR, UNSCHEDULABLE, Consult, Evict
 from scheduler.core.consultations import Consultations
+from scheduler.core.hearing import Hearing
 from scheduler.core.parking import Blockers
 from scheduler.core.pending import Pending
 from scheduler.core.queue import Entry, Place, Preemptor
-from scheduler.framework.attempt import Attempt, Diagnosis
+from scheduler.framework.attempt import Diagnosis
 from scheduler.framework.plugin import Plugin, Remedy
+from scheduler.framework.remotes import Remote
 from scheduler.framework.victims import Candidate
 from scheduler.model.objects import Condition, Pod
 
@@ -23,7 +25,7 @@ _OVERDUE_SECONDS = 60  # past its grace period, a victim counts as stuck
 class NominatedPods(Plugin[None]):
     """Stands among a pod's blockers for the nominees in its way, of whom no plugin's signature knows."""
 
-    wakes_on = ~(On.AssignedPodAdd | On.NodeUpdateAnnotation)
+    wakes_on = ~(On.AssignedPodAdd | On.AssignedPodUpdateAnnotation | On.NodeUpdateAnnotation)
 
 
 class Preemption:
@@ -35,9 +37,9 @@ class Preemption:
         self._departed: deque[tuple[float, Pod]] = deque()
         self._doomed: set[str] = set()  # chosen as victims, and not yet seen gone
 
-    def no_fit(self, entry: Entry, attempt: Attempt, vetted: Remedy | None = None) -> None:
-        """`vetted` is what the extenders have left of the candidates, once they have been asked."""
-        pending, diagnosis = self._pending, attempt.diagnose()
+    def no_fit(self, entry: Entry, hearing: Hearing) -> None:
+        pending, attempt = self._pending, hearing.attempt
+        diagnosis = attempt.diagnose()
         blockers: dict[Plugin[Any] | None, Hashable] = {
             each: attempt.signatures.get(each) for each in diagnosis.rejections
         }
@@ -55,28 +57,27 @@ class Preemption:
             remedy = Remedy("preemption: not eligible due to a terminating pod on the nominated node.")
         elif history.rounds >= MAX_ROUNDS:
             remedy = Remedy(f"preemption: not eligible after {MAX_ROUNDS} rounds of evictions for this pod.")
-        elif vetted:
-            remedy = vetted
-            blockers |= {} if remedy.candidates else {pending.extender: None}
         else:
-            vetoers = [each for each in pending.policy.extenders_of(entry.pod) if each.preempt_verb]
-            attempt.stuck_nodes, attempt.every_candidate = history.stuck_nodes, bool(vetoers)
-            tried, remedy = attempt.remedy(diagnosis)
-            if not remedy.candidates:
-                blockers |= {plugin: attempt.signatures[plugin] for plugin in tried}
-            elif vetoers:
-                if not self._consultations.must_wait(entry, vetoers):
-                    self._consultations.ask(Consult(entry.pod, vetoers, [], remedy.candidates), entry, attempt)
+            attempt.stuck_nodes = history.stuck_nodes
+            outcome = hearing.remedy(diagnosis)
+            if isinstance(outcome, Consult):
+                self._consultations.ask(outcome, entry, hearing)
                 return
+            remedy = outcome
+            blockers |= {} if remedy.candidates else {each: attempt.signatures.get(each) for each in hearing.relenting}
 
         condition = Condition(UNSCHEDULABLE, f"{diagnosis.message} {remedy.note}".rstrip())
+        if remedy.candidates or due is not None:  # it waits for its victims, and need not ask a server at each change
+            blockers = {each: signature for each, signature in blockers.items() if not isinstance(each, Remote)}
         if remedy.candidates:
             self._evict_for(entry, history, remedy.candidates[0], condition, blockers)
             return
         # With nowhere better to go, it keeps its claim on a node whose victims are only slow.
         if due is None and hoped_for not in history.stuck_nodes:
             pending.nominate(entry, "")
-        pending.fail(entry, condition, blockers or {None: None}, due=due)
+        unseen = attempt.unseen_blockers(diagnosis) if due is None else ()
+        waits_for = None if hearing.incomplete and due is None else blockers or {None: None}
+        pending.fail(entry, condition, waits_for, due=due, unseen=unseen)
 
     def stopped(self, action: Evict, spared: list[Pod], error: Exception | None) -> None:
         pending = self._pending

@@ -6,6 +6,7 @@ ticket is no longer its entry's is skipped when it surfaces.
 
 import heapq
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import count
@@ -13,6 +14,7 @@ from typing import Any
 
 from scheduler.cache.change import Change
 from scheduler.core.parking import Blockers, Parking
+from scheduler.framework.plugin import Plugin
 from scheduler.framework.profile import Profile
 from scheduler.model.objects import Pod
 
@@ -24,7 +26,7 @@ class Place(StrEnum):
     BACKOFF = "backoff"
     PARKED = "unschedulable"
     GATED = "gated"
-    IN_LINE = "remote"  # ready, but its extenders are busy with another pod
+    IN_LINE = "remote"  # ready, but its extenders or webhooks are busy with another pod
     OUT = ""  # being tried, or placed and not yet seen bound
 
 
@@ -49,6 +51,9 @@ class Entry:
     backoff_until: float = 0
     sits_out_backoff: bool = False  # even if no other pod is ready
     blockers: Blockers = field(default_factory=dict)
+    gate: str = ""  # why it was last kept out of the queue
+    failed_in: str = ""  # the plugin whose error ended its last attempt
+    unseen: Sequence[str] = ()  # as in its last `Unplaced`
     due: float | None = None  # when it is tried again, whatever happens
     preemptor: Preemptor | None = None  # once it has had a nomination of ours
 
@@ -84,7 +89,7 @@ class Queue:
         self._active = _Heap()
         self._timed = _Heap()
         self._woken = _Heap()  # those backing off that need not sit it out, in the queue's own order
-        self.busy: set[str] = set()  # the lines whose extenders are being asked
+        self.busy: set[str] = set()  # the lines whose servers are being asked
         self._lines: defaultdict[str, _Heap] = defaultdict(_Heap)
         self._parking = Parking()
 
@@ -147,6 +152,9 @@ class Queue:
             return 0
         entry = self._timed.first()
         return entry.due if entry else None
+
+    def blocked_by(self, plugin: Plugin[Any]) -> list[Entry]:
+        return [self.entries[uid] for uid in self._parking.blocked_by(plugin)]
 
     def helped_by(self, change: Change) -> list[Entry]:
         return [self.entries[uid] for uid in self._parking.helped_by(change)]

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from random import Random
+from typing import Any
 
 from scheduler.cache.change import Change, On
 from scheduler.cache.cluster import Cluster
@@ -13,7 +14,8 @@ from scheduler.core.pending import Pending
 from scheduler.core.policy import Policy
 from scheduler.core.preemption import Preemption
 from scheduler.core.queue import Place
-from scheduler.framework.extenders import Verdict, Veto
+from scheduler.framework.plugin import Plugin
+from scheduler.framework.remotes import Verdict, Veto
 from scheduler.model.objects import ApiObject, Condition, Pod
 
 
@@ -61,6 +63,17 @@ class Core:
     def node_rewritten(self, now: float) -> None:
         """A node was updated, perhaps only in fields that we do not read and an extender does."""
         self._at(now).wake_helped(Change(On.NodeUpdateAnnotation))
+
+    def refreshed(self, plugin: Plugin[Any], data: object, now: float) -> None:
+        """Wakes the pods that the plugin rejected, and those on which it failed, perhaps for lack of data."""
+        pending = self._at(now)
+        plugin.take(data)
+        pending.changes_seen += 1
+        failed = [entry for entry in self.queue.entries.values() if entry.failed_in == plugin.name]
+        for entry in (*self.queue.blocked_by(plugin), *failed):
+            if entry.place is not Place.OUT:
+                entry.sits_out_backoff = False
+                pending.admit(entry, "PluginRefresh")
 
     def bind_failed(self, uid: str, error: Exception, now: float) -> None:
         """The binding certainly did not happen."""

@@ -1,15 +1,17 @@
 """One pod's pass through the filters and scorers. It reads the cluster and changes nothing."""
 
 from collections import Counter
-from collections.abc import Container, Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from scheduler.cache.arrays import Ints, Mask, Rows, highest
+from scheduler.framework.faults import AnswerError, PluginError
 from scheduler.framework.plugin import SKIP, Only, Plugin, Reads, Refusal, Rejection, Remedy
 from scheduler.framework.profile import Profile
-from scheduler.framework.scoring import summed, weighted
+from scheduler.framework.scoring import summed, weighted, whole_scores
 from scheduler.framework.step import Step
 from scheduler.framework.trial import objection_of_nominees, ruled_out_by
 from scheduler.model.objects import Amounts, Pod
@@ -36,7 +38,9 @@ class Attempt:
         self.profile = profile
         self.pod = pod
         self._nodes = profile.cluster.nodes
-        self.signatures: dict[Plugin[Any], Hashable] = {step.plugin: step.call(pod) for step in profile.sign}
+        self.lost_scores: dict[Plugin[Any], PluginError] = {}  # a user's scorer that fails is only a lost preference
+        self.signatures = self._sign()
+        self._asked: dict[Plugin[Any], Rows] = {}  # of each costly filter
         self._skipped: set[Plugin[Any]] = set()
         self._refusal: tuple[Step, Refusal] | None = None
         self._narrowed_by: list[Step] = []
@@ -46,11 +50,21 @@ class Attempt:
         self.met_nominees = False  # whether a node was refused for a nominee's rules
         if profile.cluster.nominations.by_node:
             self._respect_nominations()
-        self.passed_filters = self.feasible  # before any extender
         self.objectors: set[Plugin[Any]] = set()  # that refused a node in PostFilter's trials
         # The core sets these, for PostFilter.
         self.stuck_nodes: Container[str] = ()
         self.every_candidate = False
+
+    def _sign(self) -> dict[Plugin[Any], Hashable]:
+        signatures = {}
+        for step in self.profile.sign:
+            try:
+                signatures[step.plugin] = step.call(self.pod)
+            except PluginError as error:
+                if not step.custom or step.plugin in self.profile.deciders:
+                    raise
+                self.lost_scores[step.plugin] = error
+        return signatures
 
     def _respect_nominations(self) -> None:
         """Room is checked for all nodes at once. Only where more than room may matter does a node get a trial."""
@@ -116,7 +130,13 @@ class Attempt:
         everywhere = rows is self._nodes.all_rows
         failed = ~self._nodes.at(self._nodes.present, rows)
         for step in self.profile.filter:
-            if step.plugin not in self._skipped:
+            if step.plugin in self._skipped:
+                continue
+            if step.plugin.costly:
+                left = ~failed
+                asked = self._asked[step.plugin] = rows[left]
+                failed[left] = step.call(self.signatures[step.plugin], asked)
+            else:
                 failed |= step.call(self.signatures[step.plugin], rows)
         return (~failed).nonzero()[0] if everywhere else rows[~failed]
 
@@ -125,31 +145,52 @@ class Attempt:
 
         A single number stands for them all. It cannot change the choice, so `deciding_only` leaves it out.
         """
-        profile = self.profile
-        skipped = {step.plugin for step in profile.pre_score if step.call(self.signatures[step.plugin]) is SKIP}
-        for step in profile.score:
-            if step.plugin not in skipped:
-                scores = step.call(self.signatures[step.plugin], self.feasible)
-                if deciding_only and len(scores) == 1:
-                    continue
-                if normalize := profile.normalize_score.get(step.plugin):
-                    scores = normalize.call(scores)
-                yield step.name, weighted(scores, profile.weights[step.name])
+        skipped = set(self.lost_scores)
+        for step in (*self.profile.pre_score, *self.profile.score):
+            if step.plugin in skipped:
+                continue
+            try:
+                if step.point == "PreScore":
+                    if step.call(self.signatures[step.plugin]) is SKIP:
+                        skipped.add(step.plugin)
+                elif (scores := self._score(step, deciding_only)) is not None:
+                    yield step.name, weighted(scores, self.profile.weights[step.name])
+            except PluginError as error:
+                if not step.custom:
+                    raise
+                self.lost_scores[step.plugin] = error
+                skipped.add(step.plugin)
 
-    def best(self, extra_points: Ints | None = None) -> Rows:
+    def _score(self, step: Step, deciding_only: bool) -> Ints | None:
+        scores: Ints = step.call(self.signatures[step.plugin], self.feasible)
+        if deciding_only and len(scores) == 1 and not step.custom:
+            return None
+        if normalize := self.profile.normalize_score.get(step.plugin):
+            scores = normalize.call(scores)
+        try:
+            return np.broadcast_to(whole_scores(scores), len(self.feasible)) if step.custom else scores
+        except AnswerError as error:
+            raise step.failed(error) from None
+
+    def best(self, extra_scores: Sequence[Ints] = ()) -> Rows:
         """The feasible nodes that tie for the highest total."""
-        nominated = self._nodes.row_of.get(self.profile.cluster.nominations.node_of(self.pod.uid))
-        if nominated is not None and nominated in self.feasible:  # room was made for it there
-            return np.array([nominated])
         if len(self.feasible) == 1:
             return self.feasible
-        total = summed([scores for _, scores in self.scores(deciding_only=True)], self.feasible)
-        if extra_points is not None:
-            total = total + extra_points[self.feasible]
+        if len(nominated := self.nominated_among(self.feasible)):
+            return nominated
+        total = summed([*(scores for _, scores in self.scores(deciding_only=True)), *extra_scores], self.feasible)
         return self.feasible[np.flatnonzero(total == highest(total))]
 
-    def rejections(self) -> Iterator[tuple[list[Plugin[Any]], list[Rejection]]]:
-        """Every plugin's objections to every row, in the order in which the plugins run."""
+    def nominated_among(self, rows: Rows) -> Rows:
+        """The node on which room was made for the pod beats any score."""
+        row = self._nodes.row_of.get(self.profile.cluster.nominations.node_of(self.pod.uid))
+        return rows[:0] if row is None else rows[rows == row]
+
+    def rejections(self, *, thorough: bool = False) -> Iterator[tuple[list[Plugin[Any]], list[Rejection]]]:
+        """Every plugin's objections, in the order in which the plugins run.
+
+        Those of a costly plugin cover the nodes that an earlier one rejected only if `thorough`.
+        """
         rows = self._nodes.all_rows
         if self._refusal:
             step, refusal = self._refusal
@@ -162,12 +203,31 @@ class Attempt:
         for step in self.profile.filter:
             if step.plugin not in self._skipped:
                 try:
-                    rejections = list(step.plugin.filter(self.signatures[step.plugin], rows))
+                    rejections = self._objections(step.plugin, thorough)
                 except Exception as error:
-                    raise step.failed(error) from error
+                    raise step.failed(error) from None
                 yield [step.plugin], rejections if step.plugin.gives_every_reason else _first_only(rejections)
         for plugin, rejections in self._late:
             yield [plugin], rejections
+
+    def _objections(self, plugin: Plugin[Any], thorough: bool) -> list[Rejection]:
+        signature, rows = self.signatures[plugin], self._nodes.all_rows
+        if not plugin.costly:
+            return list(plugin.filter(signature, rows))
+        if thorough:
+            with suppress(Exception):  # it need not cope with nodes that it is never asked about
+                return list(plugin.filter(signature, rows))
+        asked = self._asked.get(plugin, rows[:0])
+        return [each._replace(nodes=np.isin(rows, asked[each.nodes])) for each in plugin.filter(signature, asked)]
+
+    def unseen_blockers(self, diagnosis: Diagnosis) -> list[str]:
+        """The users' plugins that block the pod, if by the built-in filters alone it fits, as autoscalers believe."""
+        names = [plugin.name for plugin in diagnosis.rejections if plugin.custom]
+        failed = ~self._nodes.present
+        for step in self.profile.filter if names else ():
+            if not (step.custom or step.plugin in self._skipped):
+                failed |= step.method(self.signatures[step.plugin], self._nodes.all_rows)
+        return [] if failed.all() else names
 
     def diagnose(self) -> Diagnosis:
         """Why nodes failed. As in kube-scheduler's message, a node counts under its first failing plugin only."""

@@ -31,6 +31,9 @@ class Memo:
         self._compute = compute
         self._answers: OrderedDict[Hashable, Answers] = OrderedDict()
 
+    def clear(self) -> None:
+        self._answers.clear()
+
     def get(self, signature: Hashable) -> Answers:
         answers, version = self._answers.get(signature), self._changes.version
         if answers is not None:

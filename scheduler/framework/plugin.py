@@ -10,6 +10,8 @@ from msgspec import Struct
 from scheduler.cache.arrays import Ints, Mask, Rows
 from scheduler.cache.change import Change, On
 from scheduler.cache.cluster import Cluster
+from scheduler.framework.faults import PluginError, described
+from scheduler.framework.outside_data import Refreshing
 from scheduler.framework.victims import Candidate
 from scheduler.model.kinds import Kind
 from scheduler.model.objects import Amounts, Pod
@@ -85,19 +87,41 @@ class PluginArgs(Struct, frozen=True, rename="camel"):
     """A plugin's `pluginConfig` args."""
 
 
-class Plugin(Generic[Signature]):
+class Plugin(Refreshing, Generic[Signature]):
     """The class name is the plugin's name in the configuration. Methods up to `permit` must not do I/O."""
 
-    Args: ClassVar[type[PluginArgs]] = PluginArgs
+    Args: ClassVar[type[Struct]] = PluginArgs
     reads: ClassVar[Reads] = Reads.CLUSTER
     wakes_on: ClassVar[On] = ~On(0)  # the changes that may help a pod that this plugin rejected
     gives_every_reason: ClassVar[bool] = False  # or else a node is reported under its first rejection only
     watches: tuple[Kind, ...] = ()  # what it reads besides nodes and pods
+    costly: ClassVar[bool] = False  # if so, its filter is asked only about the nodes that passed the ones before it
+
+    # These two are set when a user's plugin is loaded.
+    custom: ClassVar[bool] = False
+    source_file: ClassVar[str] = ""
 
     def __init__(self, args: Any, cluster: Cluster) -> None:
         """Raise `FieldError` for args that make no sense."""
+        self.name = type(self).__name__
+        self.args = args
         self.cluster = cluster
         self.nodes = cluster.nodes
+        self.on_new_data: list[Callable[[], None]] = []
+
+    @classmethod
+    def extends(cls, method: str) -> bool:
+        return getattr(cls, method, None) is not getattr(Plugin, method, None) and hasattr(Plugin, method)
+
+    def take(self, data: Any) -> None:
+        """What `refresh` returned, on the scheduling thread."""
+        self.data = data
+        for drop_answers in self.on_new_data:
+            drop_answers()
+
+    def failure(self, point: str, error: BaseException) -> PluginError:
+        text = described(error, self.source_file) if self.custom else str(error) or type(error).__name__
+        return PluginError(f'running {point} plugin "{self.name}": {text}', self.name, error)
 
     def sign(self, pod: Pod) -> Signature:
         """The part of the pod that this plugin reads. Pods with equal signatures share answers and wake together."""
@@ -136,7 +160,7 @@ class Plugin(Generic[Signature]):
         return None
 
     def filter(self, signature: Signature, rows: Rows) -> Iterable[Rejection]:
-        """`rows` may include rows without a node; answers for those are ignored."""
+        """A built-in plugin's `rows` may include rows without a node; answers for those are ignored."""
         raise NotImplementedError
 
     def post_filter(self, attempt: "Attempt", diagnosis: "Diagnosis") -> Remedy | None:

@@ -1,12 +1,13 @@
 """A scheduler name, and the plugins that serve it at each extension point."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from scheduler.cache.cluster import Cluster
 from scheduler.framework.memo import Memo
 from scheduler.framework.plugin import Plugin, Refusal
+from scheduler.framework.remotes import STAGES, Extender, Hook, Hooks, Remote, Webhook
 from scheduler.framework.step import Step, Stopwatch, filtering, scoring
 from scheduler.model.objects import Pod
 
@@ -20,6 +21,7 @@ POINTS = {
     "postFilter": "post_filter",
     "preScore": "score",
     "score": "score",
+    "select": "select",
     "reserve": "reserve",
     "permit": "permit",
     "preBind": "pre_bind",
@@ -27,9 +29,7 @@ POINTS = {
     "postBind": "post_bind",
 }
 
-
-def defines(plugin: type[Plugin[Any]], method: str) -> bool:
-    return getattr(plugin, method) is not getattr(Plugin, method)
+_NO_HOOKS = Hooks()
 
 
 class Profile:
@@ -49,6 +49,13 @@ class Profile:
         self.stopwatch = Stopwatch()
         self.reserve_denials: Counter[str] = Counter()
         self.steps: list[Step] = []
+        self.plugins = list(dict.fromkeys(plugin for members in plugins.values() for plugin in members))
+        self.webhooks = [plugin for plugin in self.plugins if isinstance(plugin, Webhook)]
+        self.remotes: dict[str, Remote] = {each.name: each for each in (Extender(None, cluster), *self.webhooks)}
+        self._staged = [[each for each in plugins[stage] if isinstance(each, Webhook)] for stage in STAGES]
+        plugins = {point: [each for each in members if each not in self.webhooks] for point, members in plugins.items()}
+        # Ours go first, so a user's filter sees only nodes that could take the pod.
+        plugins |= {point: sorted(plugins[point], key=lambda each: each.custom) for point in ("preFilter", "filter")}
 
         def steps(members: Sequence[Plugin[Any]], method: str, adapt: Any = None) -> list[Step]:
             point = method.title().replace("_", "")
@@ -58,10 +65,9 @@ class Profile:
             self.steps += made
             return made
 
-        judges = [
-            plugin for point in ("preFilter", "filter", "postFilter", "preScore", "score") for plugin in plugins[point]
-        ]
-        normalizers = [plugin for plugin in plugins["score"] if defines(type(plugin), "normalize_score")]
+        self.deciders = [plugin for point in ("preFilter", "filter", "postFilter") for plugin in plugins[point]]
+        judges = [*self.deciders, *plugins["preScore"], *plugins["score"]]
+        normalizers = [plugin for plugin in plugins["score"] if plugin.extends("normalize_score")]
         self.pre_enqueue = steps(plugins["preEnqueue"], "pre_enqueue")
         (self.queue_sort,) = steps(plugins["queueSort"], "queue_sort")
         self.sign = steps(list(dict.fromkeys(judges)), "sign")
@@ -78,9 +84,23 @@ class Profile:
         self.bind = steps(plugins["bind"], "bind")
         self.post_bind = steps(plugins["postBind"], "post_bind")
 
+    def hooks(self) -> Hooks:
+        """Raises `PluginError` if a webhook's object is missing, or lacks a path that the profile needs."""
+        if not self.webhooks:
+            return _NO_HOOKS
+        hooks = {each: Hook(each.name, each.spec(), self.weights.get(each.name, 1)) for each in self.webhooks}
+        staged = zip(STAGES, self._staged, strict=True)
+        return Hooks(*([hooks[each] for each in members if hooks[each].spec.path(stage)] for stage, members in staged))
+
     def gate(self, pod: Pod) -> tuple[Step, Refusal] | None:
         """What keeps the pod out of the queue, if anything."""
         for step in self.pre_enqueue:
             if refusal := step.call(pod):
                 return step, refusal
         return None
+
+    def signature(self, step: Step, pod: Pod) -> Hashable:
+        try:
+            return step.plugin.sign(pod)  # type: ignore[no-any-return]
+        except Exception as error:
+            raise step.failed(error) from None

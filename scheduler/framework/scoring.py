@@ -2,7 +2,7 @@
 
 from functools import lru_cache, reduce
 from operator import add
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from msgspec import Meta
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from scheduler.cache.arrays import Ints, Mask, Rows, highest
 from scheduler.cache.nodes import SCORED_MAX, NodeTable
+from scheduler.framework.faults import AnswerError
 from scheduler.framework.plugin import MAX_SCORE, PluginArgs
 from scheduler.model.objects import Amounts
 from scheduler.model.requests import is_scalar
@@ -53,6 +54,14 @@ def round_half_up(values: NDArray[np.float64]) -> Ints:
     """Go's `math.Round` for values that are not negative; NumPy's own rounds a half to even."""
     whole = values.astype(np.int64)
     return whole + (values - whole >= 0.5)
+
+
+def whole_scores(scores: NDArray[Any]) -> Ints:
+    """A user's final scores, which nothing else has checked."""
+    lowest, most = scores.min(), scores.max()
+    if not 0 <= lowest <= most <= MAX_SCORE:
+        raise AnswerError((most if lowest >= 0 else lowest).item(), f"scores from 0 to {MAX_SCORE}")
+    return round_half_up(scores)
 
 
 def weighted(scores: Ints, weight: Ints | int) -> Ints:

@@ -1,32 +1,31 @@
 """One plugin at one extension point: the place where its calls are counted, timed, cached and guarded."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from scheduler.cache.arrays import Ints, Mask, Rows
+from scheduler.framework.faults import PluginError
 from scheduler.framework.memo import Memo
 from scheduler.framework.plugin import Plugin, Reads
 
 
-class PluginError(Exception):
-    """A plugin raised. That fails the attempt of one pod, and nothing else."""
-
-
 @dataclass(slots=True)
 class Stopwatch:
-    """Times every step while `clock` is set. Whoever owns a clock sets it for a sample of the attempts."""
+    """Times users' plugins always, and ours while `sampling`. Whoever owns a clock sets these."""
 
-    clock: Callable[[], float] | None = None
-    laps: list[tuple["Step", float]] = field(default_factory=list)
+    clock: Callable[[], float] = float
+    record: Callable[["Step", float], None] = lambda _step, _seconds: None
+    sampling: bool = False
 
 
 class Step:
     def __init__(self, plugin: Plugin[Any], point: str, method: Callable[..., Any], stopwatch: Stopwatch) -> None:
         self.plugin = plugin
-        self.name = type(plugin).__name__
+        self.name = plugin.name
+        self.custom = plugin.custom
         self.point = point
         self.method = method
         self.calls = 0
@@ -36,19 +35,22 @@ class Step:
     def call(self, *args: Any) -> Any:
         self.calls += 1
         try:
-            clock = self._stopwatch.clock
-            if clock is None:
+            watch = self._stopwatch
+            if not (watch.sampling or self.custom):
                 return self.method(*args)
-            started = clock()
-            result = self.method(*args)
-            self._stopwatch.laps.append((self, clock() - started))
-            return result
+            started = watch.clock()
+            try:
+                return self.method(*args)
+            finally:
+                watch.record(self, watch.clock() - started)
         except Exception as error:
-            raise self.failed(error) from error
+            raise self.failed(error) from None
 
     def failed(self, error: Exception) -> PluginError:
+        if isinstance(error, PluginError):  # another plugin's, from a trial
+            return error
         self.failures += 1
-        return PluginError(f'running {self.point} plugin "{self.name}": {error or type(error).__name__}')
+        return self.plugin.failure(self.point, error)
 
 
 def filtering(plugin: Plugin[Any]) -> Callable[[Hashable, Rows], Mask]:
@@ -83,4 +85,6 @@ def scoring(plugin: Plugin[Any]) -> Callable[[Hashable, Rows], Ints]:
 
 def _memo(plugin: Plugin[Any], compute: Callable[[Any, Rows], Any]) -> Memo:
     nodes = plugin.nodes
-    return Memo(nodes, nodes.node_changes if plugin.reads is Reads.NODE else nodes.all_changes, compute)
+    memo = Memo(nodes, nodes.node_changes if plugin.reads is Reads.NODE else nodes.all_changes, compute)
+    plugin.on_new_data.append(memo.clear)
+    return memo

@@ -25,6 +25,16 @@ def objection(profile: Profile, pod: Pod, row: int) -> Objection | None:
     return objection_of_nominees(profile, pod, row) or objection_as_it_is(profile, pod, row)
 
 
+def clears_the_way(profile: Profile, pod: Pod, node_name: str, victims: list[Pod]) -> bool:
+    cluster = profile.cluster
+    if cluster.nodes.get(node_name) is None:
+        return False
+    with cluster.trial():
+        for victim in victims:
+            cluster.set_pod(victim.uid, None)
+        return objection(profile, pod, cluster.nodes.row_of[node_name]) is None
+
+
 def objection_of_nominees(profile: Profile, pod: Pod, row: int) -> Objection | None:
     with profile.cluster.trial():
         return objection_as_it_is(profile, pod, row) if place_nominees(profile, pod, row) else None
@@ -54,5 +64,5 @@ def objection_as_it_is(profile: Profile, pod: Pod, row: int) -> Objection | None
                 if reasons:
                     return Objection(plugin, reasons if plugin.gives_every_reason else reasons[:1])
         except Exception as error:
-            raise step.failed(error) from error
+            raise step.failed(error) from None
     return None

@@ -23,9 +23,9 @@ Cost = tuple[int, int, int, int, int]
 class Candidate(NamedTuple):
     node_name: str
     victims: list[Pod]
-    violations: int  # of disruption budgets
-    may_violate: bool
-    evictable: list[Pod]  # all the node's pods that this preemptor may evict
+    violations: int = 0  # of disruption budgets
+    may_violate: bool = True
+    evictable: Sequence[Pod] = ()  # all the node's pods that this preemptor may evict
 
     @property
     def cost(self) -> Cost:

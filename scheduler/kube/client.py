@@ -67,7 +67,7 @@ class Client:
     """Connections are kept alive and never queued for, so the Lease and the watches cannot wait behind writes."""
 
     def __init__(self, target: Target) -> None:
-        self._target = target
+        self.target = target
         self.credentials = Credentials(target)
         self._refreshed_at = time.monotonic()
         self._reloaded_at = -float("inf")
@@ -168,7 +168,7 @@ class Client:
             if self.credentials is refused and time.monotonic() - self._reloaded_at > _RELOAD_SECONDS:
                 self._reloaded_at = time.monotonic()
                 try:
-                    self.credentials = await asyncio.to_thread(Credentials, self._target)
+                    self.credentials = await asyncio.to_thread(Credentials, self.target)
                 except BerthError as error:
                     raise ApiError(401, str(error)) from None
             self._close_idle()  # they may present the old certificate

@@ -17,7 +17,7 @@ log = structlog.get_logger()
 MAX_WAITING = 200_000  # more than one for every pod in the largest supported cluster
 _CONNECTIONS = 8
 _TRIES = 8
-_NOTE_BYTES = 1024  # the API server's limit
+NOTE_BYTES = 1024  # the API server's limit
 
 
 class Subject(NamedTuple):
@@ -25,6 +25,7 @@ class Subject(NamedTuple):
     namespace: str
     name: str
     uid: str
+    api_version: str = "v1"
 
 
 class Event(NamedTuple):
@@ -36,6 +37,11 @@ class Event(NamedTuple):
     note: str
     first_ns: int  # of the wall clock; with the subject, it names the Event
     repeats: int = 0
+
+
+def shortened(text: str, most_bytes: int) -> str:
+    encoded = text.encode()
+    return text if len(encoded) <= most_bytes else encoded[: most_bytes - 4].decode(errors="ignore") + " ..."
 
 
 class EventRecorder:
@@ -98,7 +104,7 @@ class EventRecorder:
 
     async def _send(self, event: Event) -> None:
         subject = event.subject
-        collection = f"/apis/events.k8s.io/v1/namespaces/{subject.namespace}/events"
+        collection = f"/apis/events.k8s.io/v1/namespaces/{subject.namespace or 'default'}/events"
         name = f"{subject.name[:230].rstrip('.-')}.{event.first_ns:x}"
         series = None
         if event.repeats:
@@ -109,7 +115,6 @@ class EventRecorder:
             except ApiError as error:
                 if error.status != 404:  # which means that it expired
                     raise
-        note = event.note.encode()
         body = {
             "apiVersion": "events.k8s.io/v1",
             "kind": "Event",
@@ -118,12 +123,10 @@ class EventRecorder:
             "series": series,
             "reportingController": event.reporter[:63].rstrip(".-"),
             "reportingInstance": self._instance,
-            "regarding": {"apiVersion": "v1", **subject._asdict()},
+            "regarding": dict(zip(("kind", "namespace", "name", "uid", "apiVersion"), subject, strict=True)),
             "type": event.type,
             "reason": event.reason,
             "action": event.action,
-            "note": event.note
-            if len(note) <= _NOTE_BYTES
-            else note[: _NOTE_BYTES - 4].decode(errors="ignore") + " ...",
+            "note": shortened(event.note, NOTE_BYTES),
         }
         await self._writer.request("POST", collection, body)

@@ -1,7 +1,8 @@
 """Work that the scheduling loop starts and does not wait for."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from typing import Any
 
 
@@ -29,3 +30,8 @@ class Background:
         cancelled = [task for task in self.tasks if task.cancel()]
         await self.finished()
         return bool(cancelled)
+
+
+async def within(seconds: float, work: Awaitable[object]) -> None:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(work, seconds)

@@ -6,13 +6,15 @@ watch, not the reply, is what finally shows the pod as bound.
 
 import asyncio
 import time
+from collections.abc import Awaitable
 
 import structlog
 
 from scheduler.core.actions import Bind
 from scheduler.core.scheduler import Core
+from scheduler.framework.faults import PluginError
 from scheduler.framework.plugin import SKIP
-from scheduler.framework.step import PluginError, Step
+from scheduler.framework.step import Step
 from scheduler.kube.client import ApiError, retry_delays
 from scheduler.kube.writer import NotLeaderError, Writer
 from scheduler.live.background import Background
@@ -22,7 +24,7 @@ from scheduler.live.metrics import Metrics
 from scheduler.live.reporter import Reporter
 from scheduler.model import wire
 from scheduler.model.kinds import POD
-from scheduler.remote.transport import ExtenderError
+from scheduler.remote.transport import RemoteError
 
 log = structlog.get_logger()
 
@@ -32,6 +34,8 @@ _CONNECTIONS = 32
 _MOST_READY = 256
 _TRIES_BEFORE_WARNING = 3
 _TRUSTED_SECONDS = 1
+# For users' plugins. PreBind may wait as long as volumes do; Bind occupies one of the connections.
+_PLUGIN_SECONDS = {"PreBind": 600, "Bind": 60, "PostBind": 60}
 
 
 class _NoLongerFitsError(Exception):
@@ -117,9 +121,11 @@ class Binder:
             try:
                 sent = await self._send(bind, retry=tries > 1, decided_at=decided_at)
                 return sent or (may_have_applied and self._seen_on_node(bind))
-            except (PluginError, ExtenderError, _NoLongerFitsError) as failure:
-                may_have_applied |= isinstance(failure, ExtenderError)
-                error = failure.__cause__ if isinstance(failure.__cause__, ApiError) else None
+            except (PluginError, RemoteError, _NoLongerFitsError) as failure:
+                cause = failure.cause if isinstance(failure, PluginError) else None
+                error = cause if isinstance(cause, ApiError) else None
+                # Someone else's binder may have bound the pod before it failed.
+                may_have_applied |= isinstance(failure, RemoteError) or any(step.custom for step in bind.profile.bind)
                 if error and error.passing:
                     may_have_applied |= error.unclear
                 elif not (may_have_applied or (error and error.status in (404, 409))):
@@ -181,8 +187,15 @@ class Binder:
     async def _run(self, step: Step, bind: Bind) -> object:
         pending = step.call(self._writer, bind.pod, bind.node_name)
         try:
-            return await pending
+            return await (self._timed(step, pending) if step.custom else pending)
         except NotLeaderError:
             raise
         except Exception as error:
-            raise step.failed(error) from error
+            raise step.failed(error) from None
+
+    async def _timed(self, step: Step, pending: Awaitable[object]) -> object:
+        started = time.monotonic()
+        try:
+            return await asyncio.wait_for(pending, _PLUGIN_SECONDS[step.point])
+        finally:
+            self._metrics.awaited(step, time.monotonic() - started)

@@ -1,29 +1,27 @@
-"""Carries the core's questions to the extenders, and their answers back."""
+"""Carries the core's questions to extenders and webhooks, and their answers back."""
 
 import asyncio
 import time
-from collections.abc import Sequence
 
-import aiohttp
 import structlog
 from msgspec import Raw, json
 
-from scheduler.config.schema import seconds
 from scheduler.core.actions import Consult
+from scheduler.core.policy import Policy
 from scheduler.core.scheduler import Core
-from scheduler.framework.extenders import ExtenderConfig, Verdict, Veto
+from scheduler.framework.remotes import ExtenderConfig, Verdict, Veto
 from scheduler.kube.client import ApiError, Client
 from scheduler.live.background import Background
 from scheduler.live.feed import Feed
 from scheduler.live.metrics import Metrics
 from scheduler.model import wire
 from scheduler.model.objects import Pod
+from scheduler.remote.consultant import Consultant
 from scheduler.remote.extenders import Extenders
-from scheduler.remote.transport import ExtenderError, Transport
+from scheduler.remote.transport import Call, RemoteError, Transport
 
 log = structlog.get_logger()
 
-_DEFAULT_TIMEOUT_SECONDS = 5
 _BRISK_SECONDS = 0.1
 
 
@@ -34,19 +32,16 @@ class Consulter:
         self._core = core
         self._feed = feed
         self._metrics = metrics
-        self._transports: dict[ExtenderConfig, Transport] = {}
-        self._session = aiohttp.ClientSession(
-            cookie_jar=aiohttp.DummyCookieJar(), connector=aiohttp.TCPConnector(limit=0)
-        )
-        self.extenders = Extenders(self._transports, self._session, self, self._record)
+        self.transport = Transport(self._record)
+        self.extenders = Extenders(self.transport, self)
+        self._consultant = Consultant(core.cluster, self.transport, self.extenders)
         self._fetches = asyncio.Semaphore(16)
         self._work = Background()
 
-    def prepare(self, configs: Sequence[ExtenderConfig]) -> None:
-        """Raises for TLS material that cannot be read. Earlier ones stay, for the calls that are under way."""
-        self._transports |= {
-            config: Transport(config, seconds(config.http_timeout) or _DEFAULT_TIMEOUT_SECONDS) for config in configs
-        }
+    def prepare(self, policy: Policy) -> None:
+        """Raises for TLS material that cannot be read."""
+        self.transport.prepare((f"extender {each.url_prefix}", each) for each in policy.extenders)
+        self.transport.prepare((each.name, each.spec()) for each in policy.webhooks if not each.object_name)
 
     def submit(self, action: Consult) -> None:
         self._work.start(self._carry_out(action))
@@ -55,7 +50,7 @@ class Consulter:
         await self._work.cancel()
 
     async def aclose(self) -> None:
-        await self._session.close()
+        await self.transport.aclose()
 
     def node(self, name: str) -> Raw | None:
         return self._feed.original_nodes.get(name)
@@ -78,20 +73,18 @@ class Consulter:
         started = time.monotonic()
         answer: Verdict | Veto | Exception
         try:
-            if action.candidates:
-                answer = await self.extenders.vet(action.pod, action.extenders, action.candidates)
-            else:
-                answer = await self.extenders.judge(action.pod, action.extenders, action.node_names)
-        except (ExtenderError, ApiError) as error:
+            answer = await self._consultant.answer(action)
+        except (RemoteError, ApiError) as error:
             answer = error
-        except Exception as error:  # unanswered, it would hold up every pod that needs these extenders
-            log.exception("extender_call_failed", pod=action.pod.key)
+        except Exception as error:  # unanswered, it would hold up every pod that needs these servers
+            log.exception("remote_call_failed", pod=action.pod.key)
             answer = error
         self.brisk = time.monotonic() - started < _BRISK_SECONDS
         self._core.consulted(action, answer)
         self._feed.wake()
 
-    def _record(self, extender: ExtenderConfig, call: str, took: float, error: ExtenderError | None) -> None:
-        self._metrics.extender_called(extender.url_prefix, call, took, failed=error is not None)
-        if error and (extender.ignorable or call == "prioritize"):  # any other is reported on the pod
+    def _record(self, call: Call, took: float, error: RemoteError | None) -> None:
+        self._metrics.remote_called(call, took, failed=error is not None)
+        ignored = isinstance(call.endpoint, ExtenderConfig) and (call.endpoint.ignorable or call.stage == "prioritize")
+        if error and ignored:  # any other is reported on the pod
             log.warning("extender_ignored", error=str(error))

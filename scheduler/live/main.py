@@ -10,12 +10,13 @@ import uvloop
 
 from scheduler.config.load import default_configuration, lease_hazard, parse_configuration
 from scheduler.config.profiles import Registry
-from scheduler.config.schema import Configuration, seconds
+from scheduler.config.schema import Configuration
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import Target
 from scheduler.kube.lease import LeaseSettings
 from scheduler.live.endpoints import serving
 from scheduler.live.service import Service
+from scheduler.model.duration import seconds
 from scheduler.model.errors import BerthError, InputError
 
 

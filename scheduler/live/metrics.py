@@ -1,36 +1,36 @@
-"""The metrics. Names, labels and buckets are kube-scheduler's wherever the meaning is the same.
+"""The metrics. Names, labels and buckets are kube-scheduler's wherever the meaning is the same."""
 
-What the core counts in plain integers is read here only when Prometheus scrapes.
-"""
-
-from collections import Counter as Tally
+import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from itertools import accumulate
 from operator import mul
-from typing import Any
 
 from prometheus_client import (
     CollectorRegistry,
     Counter,
     Gauge,
-    Metric,
     ProcessCollector,
     disable_created_metrics,
 )
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
-from prometheus_client.registry import Collector
 
 from scheduler.core.actions import Bind
-from scheduler.core.queue import Place
 from scheduler.core.scheduler import Core
 from scheduler.framework.profile import Profile
+from scheduler.framework.step import Step
 from scheduler.kube.events import EventRecorder
 from scheduler.live.histogram import Histogram
+from scheduler.live.plugin_log import PluginLog
+from scheduler.live.refresher import Refresher
+from scheduler.live.state_metrics import StateCollector
 from scheduler.model.objects import Pod
+from scheduler.remote.transport import Call
 from scheduler.version import __version__
 
+_AWAITED = ("PreBind", "Bind", "PostBind")
+_SLOW_SECONDS = 0.05  # for all the nodes of one attempt, in which nothing else is scheduled
+_SLOW_AWAITED_SECONDS = 5
 _RESULTS = ("scheduled", "unschedulable", "error")
 # The kubelet's reasons for refusing a pod at admission. It also says OutOf<any extended resource>.
 _KUBELET_REASONS = frozenset(
@@ -40,11 +40,13 @@ _KUBELET_REASONS = frozenset(
 
 
 class Metrics:
-    def __init__(self, core: Core, events: EventRecorder, lease_name: str, leading: Callable[[], bool]) -> None:
+    def __init__(
+        self, core: Core, events: EventRecorder, refresher: Refresher, lease_name: str, leading: Callable[[], bool]
+    ) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         registry = self.registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        self._state = _State(core, events, leading)
+        self._state = StateCollector(core, events, refresher, leading)
         registry.register(self._state)
 
         def counter(name: str, text: str, *labels: str) -> Callable[..., Counter]:
@@ -61,6 +63,9 @@ class Metrics:
         self._attempts = counter("schedule_attempts_total", "Attempts to schedule a pod.", "result", "profile")
         self._rejections = counter("kubelet_rejections_total", "Pods of ours that their kubelet refused.", "reason")
         self._reloads = counter("config_reloads_total", "Changes of the watched configuration.", "result")
+        self._slow = counter("plugin_slow_calls_total", "Calls of a user's plugin that took long.", "plugin", "method")
+        self._sample: defaultdict[str, float] = defaultdict(float)
+        self.plugin_log = PluginLog()
         self._attempt_seconds = histogram(
             "scheduling_attempt_duration_seconds", "Deciding and binding.", (0.001, 2, 15), "result", "profile"
         )
@@ -70,9 +75,12 @@ class Metrics:
         )
         self._pod_attempts = histogram("pod_scheduling_attempts", "Attempts that a bound pod took.", (1, 2, 5))
         self._victims = histogram("preemption_victims", "Pods evicted for one pod at a time.", (1, 2, 7))
-        self._extender_seconds = histogram(
-            "extender_call_duration_seconds", "Calls to extenders.", (0.001, 2, 15), "extender", "call", "result"
-        )
+        self._remote_seconds = {
+            kind: histogram(
+                f"{kind}_call_duration_seconds", f"Calls to {kind}s.", (0.001, 2, 15), kind, "call", "result"
+            )
+            for kind in ("extender", "webhook")
+        }
         self._point_seconds = histogram(
             "framework_extension_point_duration_seconds",
             "All plugins at an extension point, in a sample of attempts.",
@@ -81,7 +89,7 @@ class Metrics:
         )
         self._plugin_seconds = histogram(
             "plugin_execution_duration_seconds",
-            "One plugin at an extension point, in a sample of attempts.",
+            "One plugin at an extension point: ours in a sample of attempts, and users' always.",
             (0.00001, 1.5, 20),
             *("plugin", "extension_point", "status"),
         )
@@ -103,7 +111,8 @@ class Metrics:
     def watch(self, profiles: Mapping[str, Profile]) -> None:
         """Follows these profiles from now on. Counters carry on from the ones that they replace."""
         self._state.replace(list(profiles.values()))
-        for name in profiles:
+        for name, profile in profiles.items():
+            profile.stopwatch.clock, profile.stopwatch.record = time.perf_counter, self.called
             for result in _RESULTS:
                 self._attempts(result, name)
 
@@ -122,18 +131,27 @@ class Metrics:
     def preempting(self, victims: int) -> None:
         self._victims.observe(victims)
 
-    def extender_called(self, name: str, call: str, seconds: float, *, failed: bool) -> None:
-        self._extender_seconds.observe(seconds, name, call, "error" if failed else "success")
+    def remote_called(self, call: Call, seconds: float, *, failed: bool) -> None:
+        self._remote_seconds[call.kind].observe(seconds, call.name, call.stage, "error" if failed else "success")
 
-    def timed(self, profile: Profile) -> None:
-        """Publishes what the profile's stopwatch has measured."""
-        by_point: defaultdict[str, float] = defaultdict(float)
-        for step, seconds in profile.stopwatch.laps:
-            self._plugin_seconds.observe(seconds, step.name, step.point, "Success")
-            by_point[step.point] += seconds
-        for point, seconds in by_point.items():
-            self._point_seconds.observe(seconds, point, "Success", profile.name)
-        profile.stopwatch.laps.clear()
+    def called(self, step: Step, seconds: float) -> None:
+        """Every call of a user's plugin, and every call in a sampled attempt."""
+        if step.point not in _AWAITED:  # which are timed to their end
+            self.awaited(step, seconds)
+            self._sample[step.point] += seconds
+
+    def awaited(self, step: Step, seconds: float) -> None:
+        self._plugin_seconds.observe(seconds, step.name, step.point, "Success")
+        if step.custom and seconds > (_SLOW_AWAITED_SECONDS if step.point in _AWAITED else _SLOW_SECONDS):
+            self._slow(step.name, step.point).inc()
+            self.plugin_log.slow(step, seconds)
+
+    def start_sample(self) -> None:
+        self._sample.clear()
+
+    def end_sample(self, profile_name: str) -> None:
+        for point, seconds in self._sample.items():
+            self._point_seconds.observe(seconds, point, "Success", profile_name)
 
     def failed_on_node(self, pod: Pod) -> None:
         if pod.failure in _KUBELET_REASONS:
@@ -144,65 +162,3 @@ class Metrics:
     def reloaded(self, *, accepted: bool) -> None:
         self._reloads("success" if accepted else "failure").inc()
         self._config_ok.set(accepted)
-
-
-class _State(Collector):
-    def __init__(self, core: Core, events: EventRecorder, leading: Callable[[], bool]) -> None:
-        self._core = core
-        self._events = events
-        self._leading = leading
-        self._profiles: list[Profile] = []
-        self._calls: Tally[tuple[str, ...]] = Tally()
-        self._failures: Tally[tuple[str, ...]] = Tally()
-        self._denials: Tally[tuple[str, ...]] = Tally()
-
-    def replace(self, profiles: list[Profile]) -> None:
-        self._take_counts()
-        self._profiles = profiles
-
-    def _take_counts(self) -> None:
-        for profile in self._profiles:
-            for step in profile.steps:
-                self._calls[step.name, step.point] += step.calls
-                self._failures[step.name, step.point] += step.failures
-                step.calls = step.failures = 0
-            for name in {*profile.reserve_denials, *(step.name for step in profile.filter + profile.reserve)}:
-                self._denials[name,] += profile.reserve_denials.pop(name, 0)
-
-    def collect(self) -> Iterator[Metric]:
-        self._take_counts()
-        core, queue = self._core, self._core.queue
-        incoming = {(place.value, event): count for (place, event), count in queue.incoming.items()}
-        sizes = {("nodes",): core.cluster.nodes.count, ("pods",): len(core.cluster.pods)}
-        yield _family("plugin_method_calls_total", "Attempts that reached it.", ["plugin", "method"], self._calls)
-        yield _family("plugin_method_failures_total", "Errors that it raised.", ["plugin", "method"], self._failures)
-        post_filters = sum(count for (_, point), count in self._calls.items() if point == "PostFilter")
-        yield _family("preemption_attempts_total", "Attempts that reached PostFilter.", [], {(): post_filters})
-        yield _family("reserve_denied_total", "Chosen nodes refused after all.", ["plugin"], self._denials)
-        yield _family("queue_incoming_pods_total", "Pods added to a queue, by cause.", ["queue", "event"], incoming)
-        yield _family(
-            "cache_size", "Objects in the cache.", ["type"], sizes | {("assumed_pods",): len(core.placements)}
-        )
-        yield _family("events_waiting", "Events not yet written.", [], {(): len(self._events.waiting)})
-        yield _family("events_dropped_total", "Events given up on.", [], {(): self._events.dropped})
-        if self._leading():  # a standby queues the same pods, which a sum would count twice
-            pending = {(place.value,): queue.sizes[place] for place in Place if place not in (Place.OUT, Place.IN_LINE)}
-            pending["active",] += queue.sizes[Place.IN_LINE]
-            blocked = Tally({(step.name, profile.name): 0 for profile in self._profiles for step in profile.filter})
-            blocked.update(
-                (type(plugin).__name__, entry.profile.name)
-                for entry in queue.entries.values()
-                if entry.place in (Place.PARKED, Place.GATED)
-                for plugin in entry.blockers
-                if plugin
-            )
-            yield _family("pending_pods", "Pending pods, by queue.", ["queue"], pending)
-            yield _family("unschedulable_pods", "Parked pods, by rejecting plugin.", ["plugin", "profile"], blocked)
-
-
-def _family(name: str, text: str, labels: list[str], values: Mapping[Any, int]) -> Metric:
-    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-    family = kind(f"scheduler_{name}", text, labels=labels)
-    for label_values, value in values.items():
-        family.add_metric(label_values, value)
-    return family

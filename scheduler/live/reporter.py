@@ -7,10 +7,11 @@ from datetime import UTC, datetime
 
 import structlog
 
-from scheduler.core.actions import Bind, Evict
+from scheduler.core.actions import Bind, Evict, Unplaced, autoscaler_note
 from scheduler.core.scheduler import Core
+from scheduler.framework.faults import PluginError
 from scheduler.kube.client import ApiError
-from scheduler.kube.events import Event, EventRecorder, Subject
+from scheduler.kube.events import NOTE_BYTES, Event, EventRecorder, Subject, shortened
 from scheduler.kube.writer import NotLeaderError, Writer
 from scheduler.model.objects import Condition, Pod
 
@@ -52,6 +53,12 @@ class Reporter:
             Event(_subject(bind.pod), bind.profile.name, "Normal", "Scheduled", "Binding", note, time.time_ns())
         )
 
+    def score_lost(self, bind: Bind, error: PluginError) -> None:
+        note = f"Placed without one score: {error}"
+        self._events.record(
+            Event(_subject(bind.pod), bind.profile.name, "Warning", "ScoreFailed", "Scheduling", note, time.time_ns())
+        )
+
     def preempted(self, victim: Pod, action: Evict) -> None:
         note = f"Preempted by pod {action.pod.uid} on node {action.node_name}"
         self._events.record(
@@ -64,13 +71,15 @@ class Reporter:
         if told and entry and told.wanted and uid not in self._core.placements:
             await self._write(entry.pod, told, told.wanted)
 
-    def unplaced(self, pod: Pod, condition: Condition) -> None:
+    def unplaced(self, action: Unplaced) -> None:
+        pod, condition = action.pod, action.condition
         told = self._told.setdefault(pod.uid, _Told())
         if condition != told.wanted:
             log.info("pod_unplaced", pod=pod.key, reason=condition.reason, message=condition.message)
         told.wanted = condition
         self._schedule(pod.uid, told)
-        self.warn(pod, condition.message)
+        note = f" {autoscaler_note(action.unseen)}" if action.unseen else ""
+        self.warn(pod, shortened(condition.message, NOTE_BYTES - len(note.encode())) + note)
 
     def warn(self, pod: Pod, note: str) -> None:
         told, now = self._told.setdefault(pod.uid, _Told()), time.monotonic()

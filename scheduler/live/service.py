@@ -4,16 +4,15 @@ import asyncio
 import socket
 import time
 import uuid
-from collections.abc import Awaitable
-from contextlib import suppress
+from collections.abc import Iterator
 from random import Random
 
 import structlog
-from msgspec import json
 
 from scheduler.cache.cluster import Cluster
 from scheduler.config.load import build_policy, notes
 from scheduler.config.profiles import Registry
+from scheduler.config.published import published
 from scheduler.config.schema import Configuration
 from scheduler.core.actions import UNSCHEDULABLE, Action, Bind, Consult, Evict
 from scheduler.core.policy import Policy
@@ -24,12 +23,16 @@ from scheduler.kube.events import EventRecorder
 from scheduler.kube.informer import check_access
 from scheduler.kube.lease import Elector, LeaseSettings
 from scheduler.kube.writer import Writer
+from scheduler.live.background import within
 from scheduler.live.binder import Binder
 from scheduler.live.consulter import Consulter
 from scheduler.live.evictor import Evictor
 from scheduler.live.feed import Feed
 from scheduler.live.metrics import Metrics
+from scheduler.live.refresher import Refresher
 from scheduler.live.reporter import Reporter
+from scheduler.live.watchdog import watch_for_hangs
+from scheduler.live.webhook_objects import WebhookObjects
 from scheduler.model.objects import Pod
 
 log = structlog.get_logger()
@@ -69,24 +72,30 @@ class Service:
         self._core = Core(cluster, build_policy(config, registry, cluster), Random())
         self._writer = Writer(client, lambda: self._leading() or self._handed_over)
         self.events = EventRecorder(self._writer, identity)
-        self.metrics = Metrics(self._core, self.events, lease.name, self._leading)
+        self._refresher = Refresher(self._core, tasks, self._wakeup.set)
+        self.metrics = Metrics(self._core, self.events, self._refresher, lease.name, self._leading)
         self._reporter = Reporter(self._core, self._writer, self.events)
         self._feed = Feed(client, self._core, tasks, self._wakeup.set, self._pod_settled)
         self.consulter = Consulter(client, self._core, self._feed, self.metrics)
         self._binder = Binder(self._core, self._feed, self._writer, self._reporter, self.metrics, self.consulter)
         self._evictor = Evictor(self._core, self._feed, self._writer, self._reporter)
+        self._webhook_objects = WebhookObjects(
+            client, self._core, self.consulter.transport, self.events, self._feed.wake
+        )
 
     async def run(self) -> None:
-        self.consulter.prepare(self.config.extenders)
+        self.consulter.prepare(self._core.policy)
+        self._tasks.create_task(watch_for_hangs())
         if self._elector:
             await self._elector.check()
         self._adopt(self.config, self._core.policy)
-        await self._feed.synced()
+        await asyncio.gather(self._feed.synced(), self._webhook_objects.sync(), self._refresher.head_start())
         self._synced = True
         core = self._core
         log.info("caches_synced", nodes=core.cluster.nodes.count, pending=len(core.queue.entries))
         for work in (self._decide_forever, self._flush_forever, self._reporter.run, self.events.run):
             self._tasks.create_task(work())
+        self._tasks.create_task(self._webhook_objects.run())
         if not self._elector:
             self._take_office()
             return
@@ -124,7 +133,7 @@ class Service:
         """Finishes the bindings in flight while `running` still renews the Lease, and then hands over."""
         self._stopping = True
         log.info("stopping")
-        await _within(_FINISH_BINDINGS_SECONDS, self._binder.finished())
+        await within(_FINISH_BINDINGS_SECONDS, self._binder.finished())
         unsettled = await self._abandon_work()
         self._handed_over = self._leading()  # only Events are left, which cannot conflict with the next leader
         running.cancel()
@@ -135,7 +144,7 @@ class Service:
             await self._elector.release()
         if self._handed_over:
             self.events.set_open(True)
-            await _within(_FINISH_EVENTS_SECONDS, self.events.flushed())
+            await within(_FINISH_EVENTS_SECONDS, self.events.flushed())
 
     async def reconfigure(self, config: Configuration) -> None:
         """Raises, and changes nothing, if the new plugins need objects that we may not read."""
@@ -143,9 +152,9 @@ class Service:
         for kind in policy.watches:
             if not self._feed.watches(kind):
                 await check_access(self._client, kind)
-        self.consulter.prepare(config.extenders)
-        self._core.reconfigure(policy, time.monotonic())
+        self.consulter.prepare(policy)
         self._adopt(config, policy)
+        self._core.reconfigure(policy, time.monotonic())
 
     def _adopt(self, config: Configuration, policy: Policy) -> None:
         self.config = config
@@ -153,9 +162,11 @@ class Service:
         self._feed.watch(policy.watches)
         self._writer.limit(config.client_connection.qps, config.client_connection.burst)
         self.metrics.watch(policy.profiles)
+        self._refresher.follow(policy)
+        self._webhook_objects.reconfigured()
         if self._elector:
-            self._elector.profiles = json.encode(config.profiles).decode()
-        for note in notes(config):
+            self._elector.profiles = published(config.profiles)
+        for note in notes(config, self._registry):
             log.warning("configuration_note", note=note)
         self._wakeup.set()
 
@@ -195,7 +206,7 @@ class Service:
             if wait is None or not self._may_decide():
                 await self._wakeup.wait()
             else:
-                await (asyncio.sleep(0) if wait <= 0 else _within(wait, self._wakeup.wait()))
+                await (asyncio.sleep(0) if wait <= 0 else within(wait, self._wakeup.wait()))
 
     def _may_decide(self) -> bool:
         return self._leading() and self._feed.current and not (self._backed_up() or self._stopping)
@@ -207,18 +218,24 @@ class Service:
         started = first = time.monotonic()
         actions = self._core.decide(first)
         while started - first < _SLICE_SECONDS and not self._backed_up():
-            timed = self._core.policy.profiles.values() if self._decisions % _TIMED_ONE_IN == 0 else ()
-            for profile in timed:
-                profile.stopwatch.clock = time.perf_counter
-            action = next(actions, None)
-            for profile in timed:
-                profile.stopwatch.clock = None
-                self.metrics.timed(profile)
+            action = next(actions, None) if self._decisions % _TIMED_ONE_IN else self._timed(actions)
             if action is None:
                 return
             self._decisions += 1
             self._carry_out(action, started)
             started = time.monotonic()
+
+    def _timed(self, actions: Iterator[Action]) -> Action | None:
+        profiles = self._core.policy.profiles
+        self.metrics.start_sample()
+        for profile in profiles.values():
+            profile.stopwatch.sampling = True
+        action = next(actions, None)
+        for profile in profiles.values():
+            profile.stopwatch.sampling = False
+        if action:
+            self.metrics.end_sample(action.pod.spec.scheduler_name)
+        return action
 
     def _carry_out(self, action: Action, started: float) -> None:
         if isinstance(action, Consult):
@@ -231,22 +248,20 @@ class Service:
         seconds = time.monotonic() - started
         self.metrics.decided(seconds)
         if isinstance(action, Bind):
+            for error in action.lost_scores:
+                self.metrics.plugin_log.failed(action.pod, error)
+                self._reporter.score_lost(action, error)
             self._binder.submit(action, started)
             return
         result = "unschedulable" if action.condition.reason == UNSCHEDULABLE else "error"
         self.metrics.attempted(result, action.profile, seconds)
         if action.cause:
-            log.error("plugin_failed", pod=action.pod.key, exc_info=action.cause)
+            self.metrics.plugin_log.failed(action.pod, action.cause)
         if action.pod.uid in self._core.queue.entries:
-            self._reporter.unplaced(action.pod, action.condition)
+            self._reporter.unplaced(action)
 
     async def _flush_forever(self) -> None:
         while True:
             await asyncio.sleep(_FLUSH_SECONDS)
             self._core.flush(time.monotonic())
             self._wakeup.set()
-
-
-async def _within(seconds: float, work: Awaitable[object]) -> None:
-    with suppress(TimeoutError):
-        await asyncio.wait_for(work, seconds)

@@ -9,8 +9,9 @@ from typing import Any
 from msgspec import Raw, ValidationError, json
 
 from scheduler.model import parse_storage, wire, wire_storage
+from scheduler.model.endpoints import WEBHOOK_KIND, WireWebhook, parse_webhook
 from scheduler.model.errors import FieldError
-from scheduler.model.objects import ApiObject, Budget, Namespace, Node, Workload
+from scheduler.model.objects import ApiObject, Budget, Namespace, Node, Workload, kept_annotations
 from scheduler.model.parse_pod import parse_pod
 from scheduler.model.parse_rules import parse_selector
 from scheduler.model.quantity import INT64_MAX, to_amount
@@ -27,6 +28,7 @@ class Kind:
     parse: Callable[[Any], ApiObject]
     namespaced: bool = True
     field_selector: str = ""
+    optional: bool = False  # a custom resource, which a cluster need not serve
 
     @property
     def path(self) -> str:
@@ -52,6 +54,9 @@ def _node(node: wire.Node) -> Node:
         taints=node.spec.taints,
         unschedulable=node.spec.unschedulable,
         images={intern(name): image.size_bytes for image in node.status.images for name in image.names or ()},
+        annotations=kept_annotations(node.metadata),
+        created=node.metadata.creation_timestamp,
+        ready=next((each for each in node.status.conditions if each.type == "Ready"), None),
     )
 
 
@@ -124,5 +129,14 @@ ATTACHMENT = Kind(
     parse_storage.parse_attachment,
     False,
 )
+WEBHOOK = Kind(
+    WEBHOOK_KIND,
+    "core.kubeadmiral.io/v1alpha1",
+    f"{WEBHOOK_KIND.lower()}s",
+    json.Decoder(WireWebhook),
+    parse_webhook,
+    namespaced=False,
+    optional=True,
+)
 _STORAGE = (CLAIM, VOLUME, STORAGE_CLASS, CSI_DRIVER, CSI_NODE, CAPACITY, ATTACHMENT)
-KINDS = {kind.name: kind for kind in (NODE, NAMESPACE, *WORKLOADS, BUDGET, *_STORAGE, POD)}
+KINDS = {kind.name: kind for kind in (NODE, NAMESPACE, *WORKLOADS, BUDGET, *_STORAGE, WEBHOOK, POD)}

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from scheduler.model import wire
 from scheduler.model.rules import AffinityTerm, HostPort, NodeRules, SpreadConstraint, Taint, Toleration
 from scheduler.model.selectors import Labels, PodQuery, Selector, Value
 
@@ -12,6 +13,14 @@ from scheduler.model.selectors import Labels, PodQuery, Selector, Value
 Amounts = tuple[tuple[str, int], ...]
 
 NOT_STARTED = 2**40  # later than any pod that has
+
+_NO_ANNOTATIONS: Labels = {}
+
+
+def kept_annotations(metadata: wire.Metadata) -> Labels:
+    """kubectl's copy of the whole manifest is dropped: it is large, and holds the pod's environment values."""
+    metadata.annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
+    return metadata.annotations or _NO_ANNOTATIONS
 
 
 class Requests(Value, frozen=True):
@@ -35,6 +44,8 @@ class PodSpec(Struct, frozen=True, eq=False, gc=False):
     images: tuple[str, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
     node_rules: NodeRules = NodeRules()
+    node_selector: Labels = {}  # this and the next are `node_rules` as they were written, for webhooks
+    node_terms: tuple[wire.NodeSelectorTerm, ...] = ()
     affinity: tuple[AffinityTerm, ...] = ()
     spread: tuple[SpreadConstraint, ...] = ()
     gates: tuple[str, ...] = ()
@@ -70,6 +81,7 @@ class Pod(Struct, frozen=True, eq=False, gc=False):
     name: str
     labels: Labels
     spec: PodSpec
+    annotations: Labels = {}
     node_name: str = ""
     version: str = ""
     controller: tuple[str, str] | None = None  # kind and name
@@ -102,7 +114,8 @@ class Pod(Struct, frozen=True, eq=False, gc=False):
     def asks_same_as(self, other: "Pod") -> bool:
         """Whether any scheduler must judge the two alike."""
         same_spec = self.spec is other.spec or astuple(self.spec) == astuple(other.spec)
-        return same_spec and (self.labels, self.controller) == (other.labels, other.controller)
+        same_marks = (self.labels, self.annotations) == (other.labels, other.annotations)
+        return same_spec and same_marks and self.controller == other.controller
 
 
 def selects(query: PodQuery, pod: Pod | None) -> bool:
@@ -117,6 +130,9 @@ class Node(Struct, frozen=True, gc=False):
     taints: tuple[Taint, ...] = ()
     unschedulable: bool = False
     images: Mapping[str, int] = {}  # name to size in bytes
+    annotations: Labels = {}
+    created: str | None = None
+    ready: wire.NodeCondition | None = None
 
 
 class Record(Struct, frozen=True, gc=False):

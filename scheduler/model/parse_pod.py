@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from scheduler.model import wire
 from scheduler.model.errors import FieldError
-from scheduler.model.objects import NOT_STARTED, Condition, Disk, Pod, PodSpec
+from scheduler.model.objects import NOT_STARTED, Condition, Disk, Pod, PodSpec, kept_annotations
 from scheduler.model.parse_rules import parse_node_affinity, parse_pod_term, parse_spread
 from scheduler.model.parse_storage import parse_disks
 from scheduler.model.requests import pod_requests
@@ -64,6 +64,7 @@ def parse_pod(pod: wire.Pod) -> Pod:
         name=meta.name,
         labels=_shared_labels(tuple(meta.labels.items())),
         spec=(_shared_spec if len(fields_read) <= _SHARED_SPEC_BYTES else _parse_spec)(fields_read),
+        annotations=kept_annotations(meta),
         node_name=node_name,
         version=meta.resource_version,
         controller=controller,
@@ -100,9 +101,8 @@ def _parse_spec(fields_read: bytes) -> PodSpec:
         return tuple(parsed)
 
     affinity = spec.affinity or wire.Affinity()
-    node_affinity = partial(
-        parse_node_affinity, affinity.node_affinity or wire.NodeAffinity(), "spec.affinity.nodeAffinity"
-    )
+    to_nodes = affinity.node_affinity or wire.NodeAffinity()
+    node_affinity = partial(parse_node_affinity, to_nodes, "spec.affinity.nodeAffinity")
     (node_rules,) = readable(iter([node_affinity])) or [NodeRules()]
     terms = readable(_pod_terms(affinity, namespace))
     spread = readable(
@@ -125,6 +125,8 @@ def _parse_spec(fields_read: bytes) -> PodSpec:
         images=tuple(_with_tag(container.image) for container in (*spec.init_containers, *spec.containers)),
         tolerations=spec.tolerations,
         node_rules=replace(node_rules, selector=Selector.of(spec.node_selector)),
+        node_selector=spec.node_selector,
+        node_terms=to_nodes.required.node_selector_terms if to_nodes.required else (),
         affinity=terms,
         spread=spread,
         gates=tuple(gate.name for gate in spec.scheduling_gates),

@@ -62,7 +62,7 @@ def _identity(meta: wire.Metadata, kind: str) -> tuple[str, str, str, str]:
     return meta.uid, kind, meta.namespace, meta.name
 
 
-def _grade(meta: shapes.AnnotatedMetadata, spec: shapes.ClaimSpec | shapes.VolumeSpec) -> Grade:
+def _grade(meta: wire.Metadata, spec: shapes.ClaimSpec | shapes.VolumeSpec) -> Grade:
     storage_class = meta.annotations.get(_OLD_CLASS_ANNOTATION, spec.storage_class_name)
     return Grade(storage_class, spec.volume_mode, spec.volume_attributes_class_name)
 

@@ -33,10 +33,25 @@ def to_amount(resource: str, milli: int) -> int:
     return min(milli if resource == "cpu" else -(-milli // 1000), INT64_MAX)
 
 
+def to_quantity(resource: str, amount: int) -> str:
+    """Exactly, as the API writes it."""
+    if resource == "cpu":
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    for suffix, unit in reversed(_BINARY.items()) if amount and _is_bytes(resource) else ():
+        if not amount % unit:
+            return f"{amount // unit}{suffix}"
+    return str(amount)
+
+
+def _is_bytes(resource: str) -> bool:
+    return resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")
+
+
 def format_amount(resource: str, amount: int) -> str:
+    """Rounded, for people."""
     if resource == "cpu":
         return f"{amount / 1000:.3f}".rstrip("0").rstrip(".")
-    if resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-"):
+    if _is_bytes(resource):
         for suffix, unit in reversed(_BINARY.items()):
             if amount >= unit:
                 return f"{amount / unit:.2f}".rstrip("0").rstrip(".") + suffix

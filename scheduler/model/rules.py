@@ -9,7 +9,7 @@ ZONE_LABEL = "topology.kubernetes.io/zone"
 ANY_ADDRESS = "0.0.0.0"
 
 
-class Taint(Value, frozen=True):
+class Taint(Value, frozen=True, omit_defaults=True):
     key: str = ""
     value: str = ""
     effect: str = ""
@@ -32,11 +32,12 @@ class Taint(Value, frozen=True):
         return f"{self.key}{'=' if self.value else ''}{self.value}:{self.effect}"
 
 
-class Toleration(Value, frozen=True):
+class Toleration(Value, frozen=True, rename="camel", omit_defaults=True):
     key: str = ""
     operator: str = ""
     value: str = ""
     effect: str = ""
+    toleration_seconds: int | None = None
 
 
 class HostPort(Value, frozen=True):

@@ -40,6 +40,8 @@ class Metadata(Wire):
     uid: str = ""
     resource_version: str = ""
     labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    creation_timestamp: str | None = None
     owner_references: tuple[Owner, ...] = ()
     deletion_timestamp: str | None = None
 
@@ -223,7 +225,12 @@ class Image(Wire):
     size_bytes: int = 0
 
 
+class NodeCondition(Condition):
+    last_transition_time: str | None = None
+
+
 class NodeStatus(Wire):
+    conditions: tuple[NodeCondition, ...] = ()
     allocatable: ResourceList = {}
     images: tuple[Image, ...] = ()
 

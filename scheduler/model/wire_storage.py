@@ -4,15 +4,16 @@ from typing import Literal
 
 from msgspec import field
 
-from scheduler.model.wire import DiskSources, LabelSelector, Metadata, NodeSelector, ResourceList, Resources, Wire
-
-
-class AnnotatedMetadata(Metadata):
-    annotations: dict[str, str] = {}
-
-
-class Annotated(Wire):
-    metadata: AnnotatedMetadata
+from scheduler.model.wire import (
+    DiskSources,
+    LabelSelector,
+    Metadata,
+    NodeSelector,
+    Object,
+    ResourceList,
+    Resources,
+    Wire,
+)
 
 
 class Phase(Wire):
@@ -29,7 +30,7 @@ class ClaimSpec(Wire):
     volume_name: str = ""
 
 
-class Claim(Annotated):
+class Claim(Object):
     spec: ClaimSpec
     status: Phase = field(default_factory=Phase)
 
@@ -60,7 +61,7 @@ class VolumeSpec(DiskSources):
     csi: Csi | None = None
 
 
-class Volume(Annotated):
+class Volume(Object):
     spec: VolumeSpec
     status: Phase = field(default_factory=Phase)
 

@@ -38,7 +38,11 @@ async def _copy(target: Target) -> ClusterCopy:
     snapshot = Snapshot()
     async with Client(target) as client:
         for kind in KINDS.values():
-            await _list(client, kind, snapshot)
+            try:
+                await _list(client, kind, snapshot)
+            except ApiError as error:
+                if not (kind.optional and error.status in (403, 404)):
+                    raise
         return ClusterCopy(snapshot, await _deployed(client, snapshot), client.credentials.namespace)
 
 

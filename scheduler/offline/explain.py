@@ -7,13 +7,15 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from scheduler.framework.attempt import Attempt
+from scheduler.core.actions import Consult
+from scheduler.core.hearing import Hearing
+from scheduler.framework.faults import PluginError
 from scheduler.framework.profile import Profile
-from scheduler.framework.step import PluginError
 from scheduler.framework.unsupported import why_unsupported
 from scheduler.framework.victims import Candidate
 from scheduler.model.objects import Pod
 from scheduler.offline.manifests import Snapshot
+from scheduler.offline.outside import Ask, never_asked
 
 
 class NodeVerdict(Struct, gc=False):
@@ -42,6 +44,9 @@ class Explanation:
     rejected: list[RejectedGroup] = field(default_factory=list)
     preemption: Candidate | None = None
     causes: list[str] = field(default_factory=list)  # plain ones, that come before any node is looked at
+    failures: list[PluginError] = field(default_factory=list)
+    unseen: list[str] = field(default_factory=list)  # the users' plugins and webhooks that alone block it
+    passed_over: dict[str, list[str]] = field(default_factory=dict)  # the nodes that each webhook did not select
 
 
 def find_pods(snapshot: Snapshot, names: list[str], namespace: str) -> tuple[list[Pod], list[str]]:
@@ -61,7 +66,7 @@ def find_pods(snapshot: Snapshot, names: list[str], namespace: str) -> tuple[lis
     return found, missing
 
 
-def explain(pod: Pod, profile: Profile) -> Explanation:
+def explain(pod: Pod, profile: Profile, ask: Ask = never_asked) -> Explanation:
     cluster, table = profile.cluster, profile.cluster.nodes
     result = Explanation(pod, profile.name)
     verdicts = {row: NodeVerdict(table.name(row)) for row in table.present.nonzero()[0].tolist()}
@@ -71,35 +76,50 @@ def explain(pod: Pod, profile: Profile) -> Explanation:
         try:
             result.message = why_unsupported(pod)
             if not result.message:
-                _judge(replace(pod, node_name=""), profile, verdicts, result)
+                _judge(Hearing(profile, replace(pod, node_name="")), ask, verdicts, result)
                 return result
         except PluginError as error:
-            result.message = str(error)
-    result.nodes = [NodeVerdict(verdict.name, reasons=[result.message]) for verdict in result.nodes]
+            result = Explanation(pod, profile.name, str(error), failures=[error])
+    result.nodes = [NodeVerdict(verdict.name, reasons=[result.message]) for verdict in verdicts.values()]
     return result
 
 
-def _judge(pod: Pod, profile: Profile, verdicts: dict[int, NodeVerdict], result: Explanation) -> None:
-    attempt = Attempt(profile, pod)
+def _hear(hearing: Hearing, question: Consult, ask: Ask) -> None:
+    answer = ask(question)
+    if isinstance(answer, Exception):
+        raise PluginError(str(answer))
+    hearing.accept(question, answer)
+
+
+def _judge(hearing: Hearing, ask: Ask, verdicts: dict[int, NodeVerdict], result: Explanation) -> None:
+    attempt, profile, pod = hearing.attempt, hearing.attempt.profile, hearing.attempt.pod
+    while question := hearing.question():
+        _hear(hearing, question, ask)
     feasible = [verdicts[row] for row in attempt.feasible.tolist()]
     for verdict in feasible:
         verdict.feasible = True
     if feasible:
-        for name, scores in attempt.scores():
+        for name, scores in (*attempt.scores(), *hearing.remote_scores()):
             for verdict, score in zip(feasible, np.broadcast_to(scores, len(feasible)).tolist(), strict=True):
                 verdict.scores[name] = score
                 verdict.total += score
+        result.failures = list(attempt.lost_scores.values())
+        result.causes = [f"it would be placed without one score: {error}" for error in result.failures]
+        if hearing.selection:
+            result.passed_over = {judge: sorted(names) for judge, names in hearing.selection.reasons.items() if names}
     else:
         diagnosis = attempt.diagnose()
-        remedy = attempt.remedy(diagnosis)[1]
+        while isinstance(remedy := hearing.remedy(diagnosis), Consult):
+            _hear(hearing, remedy, ask)
         result.message = f"{diagnosis.message} {remedy.note}".rstrip()
         result.preemption = remedy.candidates[0] if remedy.candidates else None
+        result.unseen = [] if remedy.candidates else attempt.unseen_blockers(diagnosis)
     if gated := profile.gate(pod):
         result.message = gated[1].reason
         result.causes.append(f"it is not tried while {result.message}")
 
     authors = {}
-    for plugins, rejections in attempt.rejections():
+    for plugins, rejections in attempt.rejections(thorough=True):
         for reason, nodes, _ in rejections:
             authors[reason] = plugins[0]
             for row in (nodes & profile.cluster.nodes.present).nonzero()[0].tolist():
@@ -113,6 +133,6 @@ def _judge(pod: Pod, profile: Profile, verdicts: dict[int, NodeVerdict], result:
     for reasons, rows in sorted(groups.items(), key=lambda group: (len(group[0]), -len(group[1]))):
         plugins = list(dict.fromkeys(authors[reason] for reason in reasons))
         advice = [
-            line for each in plugins for line in each.advise(attempt.signatures[each], np.array(rows)).splitlines()
+            line for each in plugins for line in each.advise(attempt.signatures.get(each), np.array(rows)).splitlines()
         ]
         result.rejected.append(RejectedGroup(reasons, [verdicts[row].name for row in rows], advice))

@@ -10,9 +10,12 @@ from msgspec.structs import replace
 from scheduler.cache.cluster import Cluster
 from scheduler.core.actions import Action, Bind, Evict, Unplaced
 from scheduler.core.policy import Policy
+from scheduler.core.queue import Place
 from scheduler.core.scheduler import Core
+from scheduler.framework.faults import PluginError
 from scheduler.model.objects import PodSpec
 from scheduler.offline.manifests import Snapshot
+from scheduler.offline.outside import Ask, never_asked
 
 _SEED = 0  # for ties, so that the same files always give the same answer
 
@@ -26,8 +29,10 @@ class Outcome(Struct, gc=False, omit_defaults=True):
     violations: int = 0
 
 
-def simulate(snapshot: Snapshot, policy: Policy, cluster: Cluster) -> list[Outcome]:
-    """One outcome for each pod that was pending, in the order of the files."""
+def simulate(
+    snapshot: Snapshot, policy: Policy, cluster: Cluster, ask: Ask = never_asked
+) -> tuple[list[Outcome], list[PluginError]]:
+    """One outcome for each pod that was pending, in the order of the files; and every failure of a plugin."""
     core = Core(cluster, dataclasses.replace(policy, extenders=()), Random(_SEED))
     snapshot.load_into(cluster)
     outcomes: dict[str, Outcome] = {}
@@ -39,13 +44,14 @@ def simulate(snapshot: Snapshot, policy: Policy, cluster: Cluster) -> list[Outco
         if pod.spec not in adopted:
             adopted[pod.spec] = replace(pod.spec, scheduler_name=profile.name)
         core.seen(replace(pod, spec=adopted[pod.spec]), 0)
-        refusal = profile.gate(pod)
-        outcomes[pod.uid] = Outcome(pod.namespace, pod.name, None, refusal[1].reason if refusal else "")
+        outcomes[pod.uid] = Outcome(pod.namespace, pod.name, None, "")
 
+    failures: list[PluginError] = []
     for action in _decisions(core):
         outcome = outcomes[action.pod.uid]
         if isinstance(action, Bind):
             outcome.node, outcome.message = action.node_name, ""
+            failures += action.lost_scores
             core.seen(replace(action.pod, node_name=action.node_name), 0)
         elif isinstance(action, Evict):
             outcome.violations += action.violations
@@ -56,7 +62,13 @@ def simulate(snapshot: Snapshot, policy: Policy, cluster: Cluster) -> list[Outco
                     placed.node, placed.message = None, f"preempted by {action.pod.key}"
         elif isinstance(action, Unplaced):
             outcome.message = action.condition.message
-    return list(outcomes.values())
+            failures += filter(None, [action.cause])
+        else:
+            core.consulted(action, ask(action))
+    for uid, entry in core.queue.entries.items():
+        if entry.place is Place.GATED:
+            outcomes[uid].message = entry.gate
+    return list(outcomes.values()), failures
 
 
 def _decisions(core: Core) -> Iterator[Action]:

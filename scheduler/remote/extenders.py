@@ -6,20 +6,20 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
-import aiohttp
-from msgspec import DecodeError, Raw, convert, json
+from msgspec import Raw, convert, json
 
-from scheduler.framework.extenders import ExtenderConfig, Verdict, Veto
+from scheduler.framework.faults import MOST_QUOTED
+from scheduler.framework.remotes import ExtenderConfig, Veto
 from scheduler.framework.victims import Candidate
 from scheduler.model import wire
 from scheduler.model.objects import Pod
-from scheduler.remote.transport import ExtenderError, Transport
+from scheduler.remote.replies import bounded, fields_of, folded
+from scheduler.remote.transport import Call, RemoteError, Transport
 
 T = TypeVar("T")
 
 _POINTS_PER_SCORE = 10  # an extender scores to 10, and a plugin to 100
-_MOST_POINTS = 2**50  # scores are not limited by the protocol, and their sum must fit in 64 bits
-_MOST_QUOTED = 300
+_NO_REASON = "node(s) were rejected by an extender"
 
 
 class Originals(Protocol):
@@ -30,21 +30,17 @@ class Originals(Protocol):
 
 
 class Extenders:
-    """Every method raises `ExtenderError`, which names the extender, unless that one is ignorable."""
+    """Every method raises `RemoteError`, which names the extender, unless that one is ignorable."""
 
-    def __init__(
-        self,
-        transports: Mapping[ExtenderConfig, Transport],
-        session: aiohttp.ClientSession,
-        originals: Originals,
-        record: Callable[[ExtenderConfig, str, float, ExtenderError | None], None],
-    ) -> None:
-        self._transports = transports
-        self._session = session
+    def __init__(self, transport: Transport, originals: Originals) -> None:
+        self._transport = transport
         self._originals = originals
-        self._record = record
 
-    async def judge(self, pod: Pod, extenders: Sequence[ExtenderConfig], names: list[str]) -> Verdict:
+    async def judge(
+        self, pod: Pod, extenders: Sequence[ExtenderConfig], offered: list[str]
+    ) -> tuple[list[str], dict[str, str], dict[str, int]]:
+        """The nodes that they keep, the reason for each of the others, and the weighted points."""
+        names = offered
         original, reasons = await self._originals.pod(pod), dict[str, str]()
         for extender in extenders:
             if extender.filter_verb and names:
@@ -58,19 +54,21 @@ class Extenders:
             scorers = [self._prioritize(each, original, names) for each in extenders if each.prioritize_verb]
             for scores in await asyncio.gather(*scorers):
                 for name, score in scores:
-                    points[name] = max(-_MOST_POINTS, min(points.get(name, 0) + score, _MOST_POINTS))
-        return Verdict(names, reasons, points)
+                    points[name] = bounded(points.get(name, 0) + score)
+        dropped = () if names == offered else set(offered).difference(names)
+        return names, {name: reasons.get(name) or _NO_REASON for name in dropped}, points
 
     async def _prioritize(self, extender: ExtenderConfig, pod: Raw, names: list[str]) -> list[tuple[str, int]]:
-        with suppress(ExtenderError):  # only a preference is lost
+        with suppress(RemoteError):  # only a preference is lost
             scores = await self._call(extender, "prioritize", self._about_nodes(extender, pod, names), _scores)
             return [(host, score * extender.weight * _POINTS_PER_SCORE) for host, score in scores or () if score]
         return []
 
-    async def vet(self, pod: Pod, extenders: Sequence[ExtenderConfig], candidates: Sequence[Candidate]) -> Veto:
+    async def vet(
+        self, pod: Pod, extenders: Sequence[ExtenderConfig], candidates: Sequence[Candidate], veto: Veto
+    ) -> Veto:
         original = await self._originals.pod(pod)
         evictable = {each.node_name: {other.uid: other for other in each.evictable} for each in candidates}
-        veto: Veto = {each.node_name: ([victim.uid for victim in each.victims], each.violations) for each in candidates}
         for extender in extenders:
             offered = {uid: evictable[name][uid] for name, (uids, _) in veto.items() for uid in uids}
             forms: list[Any] = [{"UID": uid} for uid in offered]
@@ -92,7 +90,7 @@ class Extenders:
     async def bind(self, extender: ExtenderConfig, pod: Pod, node_name: str) -> bool:
         """False if it failed and is ignorable."""
         request = {"PodName": pod.name, "PodNamespace": pod.namespace, "PodUID": pod.uid, "Node": node_name}
-        return await self._call(extender, "bind", request, _fields) is not None
+        return await self._call(extender, "bind", request, fields_of) is not None
 
     def _about_nodes(self, extender: ExtenderConfig, pod: Raw, names: list[str]) -> object:
         if extender.node_cache_capable:
@@ -100,68 +98,48 @@ class Extenders:
         items = [node for name in names if (node := self._originals.node(name))]
         return {"Pod": pod, "Nodes": {"metadata": {}, "items": items}, "NodeNames": None}
 
-    async def _call(self, extender: ExtenderConfig, call: str, request: object, read: Callable[[bytes], T]) -> T | None:
-        clock = asyncio.get_running_loop().time
-        started, verb = clock(), getattr(extender, f"{call}_verb")
+    async def _call(
+        self, extender: ExtenderConfig, stage: str, request: object, read: Callable[[bytes], T]
+    ) -> T | None:
+        call = Call("extender", extender.url_prefix, stage, extender, getattr(extender, f"{stage}_verb"))
         try:
-            answer = read(await self._transports[extender].post(self._session, verb, json.encode(request)))
-        except (ExtenderError, DecodeError, RecursionError) as cause:
-            problem = cause if isinstance(cause, ExtenderError) else f"its reply is malformed: {cause}"
-            error = ExtenderError(f"extender {extender.url_prefix} failed to {call}: {str(problem)[:_MOST_QUOTED]}")
-            self._record(extender, call, clock() - started, error)
+            return await self._transport.post(call, request, read)
+        except RemoteError:
             if extender.ignorable:
                 return None
-            raise error from None
-        self._record(extender, call, clock() - started, None)
-        return answer
-
-
-def _folded(fields: Mapping[str, T] | None) -> dict[str, T]:
-    return {key.lower(): value for key, value in (fields or {}).items()}
-
-
-def _fields(reply: bytes | Raw) -> Callable[[str, Any], Any]:
-    """Gives a function that decodes one field of the reply. Raises if the reply reports an error."""
-    fields = _folded(json.decode(reply, type=dict[str, Raw] | None))
-
-    def field(name: str, shape: Any) -> Any:
-        return json.decode(fields.get(name, b"null"), type=shape | None)
-
-    if error := field("error", str):
-        raise ExtenderError(error)
-    return field
+            raise
 
 
 def _survivors(extender: ExtenderConfig, offered: list[str], reply: bytes) -> tuple[list[str], dict[str, str]]:
-    field = _fields(reply)
+    field = fields_of(reply)
     names = field("nodenames", list[str]) if extender.node_cache_capable else None
     if names is None:
-        items = _folded(field("nodes", dict[str, Raw])).get("items", b"null")
+        items = folded(field("nodes", dict[str, Raw])).get("items", b"null")
         names = [node.metadata.name for node in json.decode(items, type=list[wire.Object] | None) or ()]
     if names != offered and (strangers := set(names).difference(offered)):
-        raise ExtenderError(f"it kept the node {min(strangers)!r}, which it was not offered")
+        raise RemoteError(f"it kept the node {min(strangers)!r}, which it was not offered")
     reasons = (field("failednodes", dict[str, str]) or {}) | (field("failedandunresolvablenodes", dict[str, str]) or {})
-    return names, {name: reason[:_MOST_QUOTED] for name, reason in reasons.items()}
+    return names, {name: reason[:MOST_QUOTED] for name, reason in reasons.items()}
 
 
 def _scores(reply: bytes) -> list[tuple[str, int]]:
-    entries = map(_folded, json.decode(reply, type=list[dict[str, Any]] | None) or ())
+    entries = map(folded, json.decode(reply, type=list[dict[str, Any]] | None) or ())
     return convert([(each.get("host", ""), each.get("score", 0)) for each in entries], list[tuple[str, int]])
 
 
 def _veto(extender: ExtenderConfig, evictable: Mapping[str, Mapping[str, Pod]], reply: bytes) -> Veto:
     veto = {}
-    for name, raw in (_fields(reply)("nodenametometavictims", dict[str, Raw]) or {}).items():
-        field = _fields(raw)
-        uids = list(dict.fromkeys(_folded(each).get("uid", "") for each in field("pods", list[dict[str, str]]) or ()))
+    for name, raw in (fields_of(reply)("nodenametometavictims", dict[str, Raw]) or {}).items():
+        field = fields_of(raw)
+        uids = list(dict.fromkeys(folded(each).get("uid", "") for each in field("pods", list[dict[str, str]]) or ()))
         if name not in evictable:
-            raise ExtenderError(f"it chose the node {name!r}, which it was not offered")
+            raise RemoteError(f"it chose the node {name!r}, which it was not offered")
         if strangers := set(uids).difference(evictable[name]):
-            raise ExtenderError(
+            raise RemoteError(
                 f"it chose the victim {min(strangers)!r}, which is not a pod on {name} that may be evicted"
             )
         if uids:
             veto[name] = uids, field("numpdbviolations", int) or 0
         elif not extender.ignorable:
-            raise ExtenderError(f"it chose no victim on {name}")
+            raise RemoteError(f"it chose no victim on {name}")
     return veto

@@ -18,6 +18,7 @@ _PACKAGES = {
     "kube-controller-manager": _SERVER,
     "kubectl": f"kubernetes-client =={KUBERNETES_VERSION}",
     "helm": "kubernetes-helm ==4.2.0",
+    "prometheus": "prometheus ==2.34.0",
 }
 
 

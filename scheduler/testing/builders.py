@@ -14,8 +14,9 @@ Strings = Mapping[str, str]
 
 
 def parse(manifest: Manifest) -> ApiObject:
-    """Without a UID of its own, the object gets its name for one."""
-    metadata = {"uid": manifest["metadata"]["name"]} | manifest["metadata"]
+    """Without a UID of its own, the object gets its name for one, after any namespace but the default."""
+    name, home = manifest["metadata"]["name"], manifest["metadata"].get("namespace", "default")
+    metadata = {"uid": name if home == "default" else f"{home}/{name}"} | manifest["metadata"]
     return KINDS[manifest["kind"]].read(json.encode(manifest | {"metadata": metadata}))[0]
 
 
@@ -27,6 +28,7 @@ def node(
     resources: Strings | None = None,
     zone: str | None = None,
     labels: Strings | None = None,
+    annotations: Strings | None = None,
     taints: Sequence[str] = (),
     images: Mapping[str, int] | None = None,
     **spec: Any,
@@ -37,7 +39,7 @@ def node(
     return {
         "apiVersion": "v1",
         "kind": "Node",
-        "metadata": {"name": name, "labels": all_labels},
+        "metadata": {"name": name, "labels": all_labels, **_annotated(annotations)},
         "spec": {"taints": [_taint(taint) for taint in taints], **spec},
         "status": {
             "capacity": amounts,
@@ -52,6 +54,7 @@ def pod(
     *,
     namespace: str = "default",
     labels: Strings | None = None,
+    annotations: Strings | None = None,
     cpu: str | None = None,
     memory: str | None = None,
     requests: Strings | None = None,
@@ -72,7 +75,7 @@ def pod(
     return {
         "apiVersion": "v1",
         "kind": "Pod",
-        "metadata": {"name": name, "namespace": namespace, "labels": dict(labels or {})},
+        "metadata": {"name": name, "namespace": namespace, "labels": dict(labels or {}), **_annotated(annotations)},
         "spec": {"schedulerName": "berth", "containers": [container], **({"nodeName": on} if on else {}), **spec},
     }
 
@@ -109,6 +112,10 @@ def spread(labels: Strings, key: str = ZONE_LABEL, *, hard: bool = True, **field
 def pod_term(labels: Strings, key: str = HOSTNAME_LABEL, **fields: Any) -> Manifest:
     """An affinity or anti-affinity term that selects the pods with these labels."""
     return {"labelSelector": {"matchLabels": dict(labels)}, "topologyKey": key, **fields}
+
+
+def _annotated(annotations: Strings | None) -> Manifest:
+    return {"annotations": dict(annotations)} if annotations else {}
 
 
 def _taint(text: str) -> Manifest:

@@ -34,7 +34,7 @@ def test_like_pods_share_answers_and_only_changed_nodes_are_asked_about_again():
     assert calls(core, "Counting", "Filter") == (4, 0)
 
 
-@cases("method", {name: name for name in ("pre_enqueue", "sign", "pre_filter", "filter", "score", "reserve", "permit")})
+@cases("method", {name: name for name in ("pre_enqueue", "sign", "pre_filter", "filter", "reserve", "permit")})
 def test_an_exception_fails_only_its_own_pod_and_holds_no_room(method):
     def explode_once(self, pod, *rest):
         if pod.name == "bad":
@@ -56,10 +56,8 @@ def test_an_exception_fails_only_its_own_pod_and_holds_no_room(method):
     failure, binding = core.decide(0)
 
     point = method.title().replace("_", "")
-    assert (failure.condition.reason, failure.condition.message) == (
-        SCHEDULER_ERROR,
-        f'running {point} plugin "Faulty": boom',
-    )
+    assert failure.condition.reason == SCHEDULER_ERROR
+    assert failure.condition.message.startswith(f'running {point} plugin "Faulty": ValueError: boom (test_extension_')
     assert binding.pod.name == "good"
     assert list(core.cluster.pods) == ["good"]
     assert calls(core, "Faulty", point) == (2, 1)

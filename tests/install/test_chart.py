@@ -10,11 +10,12 @@ from scheduler.sandbox.processes import free_ports, wait_for
 from scheduler.testing import namespace, node, pod
 from scheduler.testing.storage import claim, storage_class, uses
 from scheduler.version import __version__
-from tests.support.cli import ROOT, berth, berth_json, save
+from tests.support.cli import ROOT, berth, berth_json, enabling, save
 from tests.support.live import bound_node, events_of, priority_class, scheduler, settled_condition
 from tests.support.tables import cases
 
 CHART = ROOT / "charts/berth"
+TEAM_CAP = ROOT / "examples/plugins/team_cap.py"
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
 
 
@@ -35,7 +36,10 @@ def test_the_installed_chart_schedules_with_its_own_account_and_arguments(plane,
     home = f"watch-{watch}"
     plane.create([namespace(home, RESTRICTED), node("a"), pod("waits", cpu="9")])
     release = ["berth", CHART, f"--namespace={home}", f"--kubeconfig={plane.kubeconfig}"]
-    values = [f"--set=port={free_ports(1)[0]},watchConfig={watch}"]
+    config = enabling("TeamCap", maxPods=1)
+    del config["profiles"][0]["schedulerName"]
+    values = [f"--set=port={free_ports(1)[0]},watchConfig={watch}", f"--set-file=plugins.cap={TEAM_CAP}"]
+    values.append(f"--set-file=config={save(tmp_path / 'given.json', config)}")
     assert '"schedulerName": "berth"' in tool("helm", "install", *release, *values)
 
     template = plane.request("GET", f"/apis/apps/v1/namespaces/{home}/deployments/berth")["spec"]["template"]
@@ -45,12 +49,15 @@ def test_the_installed_chart_schedules_with_its_own_account_and_arguments(plane,
 
     # Play the kubelet: mount the ConfigMap, give the account's token, and keep the listener on loopback.
     arguments = [argument.replace("--listen=:", "--listen=127.0.0.1:") for argument in container["args"]]
+    environment = {each["name"]: each["value"] for each in container["env"]}
     mounts = {mount["name"]: mount["mountPath"] for mount in container["volumeMounts"]}
     for volume in (volume for volume in spec["volumes"] if "configMap" in volume):
         config_map = plane.request("GET", f"/api/v1/namespaces/{home}/configmaps/{volume['configMap']['name']}")
+        (folder := tmp_path / volume["name"]).mkdir()
         for key, text in config_map["data"].items():
-            (tmp_path / key).write_text(text)
-        arguments = [argument.replace(mounts[volume["name"]], str(tmp_path)) for argument in arguments]
+            (folder / key).write_text(text)
+        arguments = [argument.replace(mounts[volume["name"]], str(folder)) for argument in arguments]
+        environment = {name: value.replace(mounts[volume["name"]], str(folder)) for name, value in environment.items()}
     account = f"/api/v1/namespaces/{home}/serviceaccounts/{spec['serviceAccountName']}"
     token = plane.request("POST", f"{account}/token", {"spec": {}})["status"]["token"]
     kubeconfig = plane.write_kubeconfig(home, token, namespace=home)
@@ -65,7 +72,10 @@ def test_the_installed_chart_schedules_with_its_own_account_and_arguments(plane,
         assert settled_condition(plane, "waits")["reason"] == "Unschedulable"
         wait_for(lambda: events_of(plane, "fits", "Scheduled"), "an Event")
         assert running.metric("scheduler_schedule_attempts_total", result="scheduled") == 1
-        assert f"(Lease {home}/berth)" in berth("explain", "waits", "-n", "default", "--kubeconfig", kubeconfig).stderr
+        plane.create([pod("first", labels={"team": "x"}, on="a"), pod("second", labels={"team": "x"})])
+        assert "reached the cap" in settled_condition(plane, "second")["message"]
+        in_the_pod = berth("explain", "second", "-n", "default", "--kubeconfig", kubeconfig, env=environment)
+        assert (f"(Lease {home}/berth)" in in_the_pod.stderr, "reached the cap" in in_the_pod.stdout) == (True, True)
         plane.create([storage_class(provisioner="disk.example.com"), claim("data"), pod("db", volumes=uses("data"))])
         plane.create([pod("victim", cpu="4", on="a", terminationGracePeriodSeconds=0)])
         plane.create([pod("urgent", cpu="4", priorityClassName=priority_class(plane, 100))])
@@ -118,6 +128,14 @@ def test_a_changed_configuration_rolls_the_pods_unless_it_is_watched(tmp_path):
     assert "MostAllocated" in str(config["profiles"])
 
 
+def test_a_changed_plugin_rolls_the_pods_and_arrives_as_it_was_written(tmp_path):
+    source = '\ufeff  # {{ not a template }}\r\nif True:\r\n\tname = "é <&>"\r\n\n\n'
+    (tmp_path / "odd.py").write_bytes(source.encode())
+    before, after = (render(f"--set-file=plugins.rule.py={file}") for file in (TEAM_CAP, tmp_path / "odd.py"))
+    assert before["Deployment"]["spec"]["template"] != after["Deployment"]["spec"]["template"]
+    assert after["ConfigMap"]["data"] == {"rule.py": source}
+
+
 def test_the_usual_values_reach_the_pod(tmp_path):
     pod_values = {"tolerations": [{"operator": "Exists"}], "imagePullSecrets": [{"name": "pull"}]}
     values = pod_values | {
@@ -133,7 +151,7 @@ def test_the_usual_values_reach_the_pod(tmp_path):
     spec = manifests["Deployment"]["spec"]["template"]["spec"]
     (container,) = spec["containers"]
     assert {key: spec[key] for key in pod_values} == pod_values
-    assert (container["image"], container["env"]) == ("example.com/berth:7", values["env"])
+    assert (container["image"], container["env"][-1:]) == ("example.com/berth:7", values["env"])
     assert (spec["volumes"][-1:], container["volumeMounts"][-1:]) == (values["volumes"], values["volumeMounts"])
     assert (spec["priorityClassName"], "PriorityClass" in manifests) == ("existing", False)
     assert manifests["ServiceMonitor"]["spec"]["selector"]["matchLabels"] == manifests["Service"]["spec"]["selector"]
@@ -146,6 +164,7 @@ def test_the_usual_values_reach_the_pod(tmp_path):
         "a wrong type": ("replicaCount=many", "replicaCount"),
         "a tag in the repository": ("image.repository=host:5000/berth:1", "move it to image.tag"),
         "a path for the configuration": ("config=my.yaml", "--set-file"),
+        "a path for a plugin": ("plugins.cap=cap.py", "--set-file"),
         "the default scheduler's name": ("schedulerName=default-scheduler", "would compete"),
         "two leaders": ("config.leaderElection.leaderElect=false", "would both bind"),
     },

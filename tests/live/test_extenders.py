@@ -6,12 +6,11 @@ from urllib.request import Request, urlopen
 
 import pytest
 
-from scheduler.sandbox.certificates import write_loopback_certificate
 from scheduler.sandbox.processes import wait_for
 from scheduler.testing import node, pod
 from tests.parity import kube_scheduler
 from tests.support.cli import configuration
-from tests.support.extender import extender
+from tests.support.extender import extender, mutual_tls
 from tests.support.live import bound_node, node_of, pod_path, priority_class, scheduler, settled_condition
 from tests.support.tables import cases
 
@@ -169,14 +168,9 @@ def test_a_node_that_fills_while_the_extender_thinks_is_not_used(plane):
 
 
 def test_tls_with_a_client_certificate(plane, tmp_path):
-    files = {side: (tmp_path / f"{side}.crt", tmp_path / f"{side}.key") for side in ("server", "client")}
-    for pair in files.values():
-        write_loopback_certificate(*pair)
-    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=files["client"][0])
-    tls.load_cert_chain(*files["server"])
-    tls.verify_mode, tls.verify_flags = ssl.CERT_REQUIRED, ssl.VERIFY_DEFAULT
-    key = base64.b64encode(files["client"][1].read_bytes()).decode()
-    trusted = {"caFile": str(files["server"][0]), "certFile": str(files["client"][0]), "keyData": key}
+    tls, files = mutual_tls(tmp_path)
+    key = base64.b64encode(files["key"].read_bytes()).decode()
+    trusted = {"caFile": str(files["ca"]), "certFile": str(files["cert"]), "keyData": key}
     plane.create([*NODES, pod("p")])
     with extender(tls, filter=ONLY_N2) as server:
         with using(plane, server.config | BY_NAME) as running:

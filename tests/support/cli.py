@@ -3,6 +3,7 @@
 import gc
 import json
 import sys
+import textwrap
 from pathlib import Path
 
 from typer.testing import CliRunner
@@ -13,9 +14,9 @@ BERTH = Path(sys.executable).with_name("berth")
 ROOT = Path(__file__).parents[2]
 
 
-def berth(*arguments, stdin=None):
+def berth(*arguments, stdin=None, env=None):
     try:
-        return CliRunner().invoke(app, [str(argument) for argument in arguments], input=stdin, catch_exceptions=False)
+        return CliRunner(env=env).invoke(app, list(map(str, arguments)), input=stdin, catch_exceptions=False)
     finally:
         gc.enable()
 
@@ -44,3 +45,15 @@ def configuration(*profiles, **fields):
 def with_args(plugin, name="berth", **args):
     """A profile."""
     return {"schedulerName": name, "pluginConfig": [{"name": plugin, "args": args}]}
+
+
+def enabling(plugin, weight=1, point="multiPoint", **args):
+    """A configuration."""
+    profile = with_args(plugin, **args) if args else {}
+    return configuration(profile | {"plugins": {point: {"enabled": [{"name": plugin, "weight": weight}]}}})
+
+
+def plugin_file(folder, source, name="rule.py"):
+    """`source` starts on line 2, below an import of the whole plugin API."""
+    (folder / name).write_text("from scheduler import *\n" + textwrap.dedent(source).strip() + "\n")
+    return folder / name

@@ -7,16 +7,17 @@ from scheduler.cache.cluster import Cluster
 from scheduler.config.load import build_policy, parse_configuration
 from scheduler.core.actions import Bind, Evict
 from scheduler.core.scheduler import Core
+from scheduler.custom.loading import adopt
 from scheduler.offline.explain import explain
-from scheduler.registry import BUILT_IN
+from scheduler.registry import Registry
 from scheduler.testing import parse
 from tests.support.cli import configuration
 
 
 def policy_for(cluster, profiles=(), plugins=(), **fields):
-    """`plugins` are classes, enabled after the defaults in a profile of their own."""
-    registry = BUILT_IN | {plugin.__name__: lambda plugin=plugin: plugin for plugin in plugins}
-    if plugins:
+    """`plugins` are classes, enabled after the defaults unless `profiles` are given."""
+    registry = Registry(map(adopt, plugins))
+    if plugins and not profiles:
         profiles = [{"plugins": {"multiPoint": {"enabled": [{"name": plugin.__name__} for plugin in plugins]}}}]
     config = parse_configuration(json.dumps(configuration(*profiles, **fields)).encode(), "test", registry)
     return build_policy(config, registry, cluster)

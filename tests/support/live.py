@@ -25,9 +25,9 @@ class Scheduler:
     port: int
     log_file: Path
 
-    def get(self, path):
+    def get(self, path, seconds=10):
         try:
-            with urlopen(f"http://127.0.0.1:{self.port}{path}", timeout=10) as response:
+            with urlopen(f"http://127.0.0.1:{self.port}{path}", timeout=seconds) as response:
                 return response.status, response.read().decode()
         except HTTPError as error:
             return error.code, ""
@@ -60,14 +60,14 @@ class Scheduler:
 
 
 @contextmanager
-def scheduler(plane, *arguments, config=None, kubeconfig=None, port=None, wait=True):
+def scheduler(plane, *arguments, config=None, kubeconfig=None, port=None, wait=True, env=None):
     name = uuid.uuid4().hex
     if port is None:
         (port,) = free_ports(1)
         arguments = ("run", f"--listen=127.0.0.1:{port}", *arguments)
     if config:
         arguments = (*arguments, "--config", save(plane.folder / f"{name}.json", config))
-    environment = os.environ | {"KUBECONFIG": str(kubeconfig or plane.kubeconfig)}
+    environment = os.environ | {"KUBECONFIG": str(kubeconfig or plane.kubeconfig)} | (env or {})
     with running([BERTH, *arguments], plane.folder / f"{name}.log", environment) as process:
         started = Scheduler(process, port, plane.folder / f"{name}.log")
         try:
@@ -119,8 +119,9 @@ def priority_class(plane, value):
 
 def wipe(plane):
     at_once = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
-    for path in (kind.path for kind in KINDS.values() if not kind.namespaced and kind.name != "Namespace"):
-        plane.request("DELETE", path)
+    for kind in KINDS.values():
+        if not (kind.namespaced or kind.optional or kind.name == "Namespace"):
+            plane.request("DELETE", kind.path)
     for api, plurals in {
         "/api/v1": ["pods", "events", "services", "configmaps", "replicationcontrollers", "persistentvolumeclaims"],
         "/apis/policy/v1": ["poddisruptionbudgets"],

@@ -69,3 +69,22 @@ labels:
 {{- define "berth.configMap" -}}
 {{ include "berth.fullname" . }}{{ if not .Values.watchConfig }}-{{ include "berth.config" . | sha256sum | trunc 10 }}{{ end }}
 {{- end }}
+
+{{/* The plugins' files by name, as JSON. Helm reads --set-file plugins.cheap.py=FILE as a map with the key py. */}}
+{{- define "berth.plugins" -}}
+{{- $files := dict -}}
+{{- range $name, $given := .Values.plugins -}}
+{{- $source := $given -}}
+{{- if kindIs "map" $given }}{{ $source = $given.py }}{{ end -}}
+{{- if not (contains "\n" $source) -}}
+{{ fail (printf "plugins.%s looks like a path: pass a file with --set-file, not --set" $name) }}
+{{- end -}}
+{{- $_ := set $files (printf "%s.py" (trimSuffix ".py" $name)) $source -}}
+{{- end -}}
+{{ toJson $files }}
+{{- end }}
+
+{{/* Named after its content, so that a change rolls the pods. */}}
+{{- define "berth.pluginsConfigMap" -}}
+{{ include "berth.fullname" . }}-plugins-{{ include "berth.plugins" . | sha256sum | trunc 10 }}
+{{- end }}

@@ -66,6 +66,9 @@ spec:
             {{- else }}
             - --config=/etc/berth/config.yaml
             {{- end }}
+            {{- if .Values.plugins }}
+            - --plugin=/opt/berth-plugins
+            {{- end }}
             # No host means every address, IPv4 and IPv6.
             - --listen=:{{ .Values.port }}
             - --log-level={{ .Values.logLevel }}
@@ -88,16 +91,26 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           terminationMessagePolicy: FallbackToLogsOnError
-          {{- range $field := list "resources" "securityContext" "env" "envFrom" }}
+          {{- range $field := list "resources" "securityContext" "envFrom" }}
           {{- with index $.Values $field }}
           {{ $field }}:
             {{- toYaml . | nindent 12 }}
           {{- end }}
           {{- end }}
+          env:
+            # With these, `berth explain` in this pod needs no flags.
+            - {name: BERTH_DEPLOYED_CONFIG, value: /etc/berth/config.yaml}
+            {{- if .Values.plugins }}
+            - {name: BERTH_PLUGIN, value: /opt/berth-plugins}
+            {{- end }}
+            {{- with .Values.env }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
-            {{- if not .Values.watchConfig }}
             - {name: config, mountPath: /etc/berth, readOnly: true}
+            {{- if .Values.plugins }}
+            - {name: plugins, mountPath: /opt/berth-plugins, readOnly: true}
             {{- end }}
             {{- with .Values.volumeMounts }}
             {{- toYaml . | nindent 12 }}
@@ -106,10 +119,13 @@ spec:
         # The Kubernetes client writes a kubeconfig's inline certificates there.
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 16Mi}
-        {{- if not .Values.watchConfig }}
         - name: config
           configMap:
             name: {{ include "berth.configMap" . | quote }}
+        {{- if .Values.plugins }}
+        - name: plugins
+          configMap:
+            name: {{ include "berth.pluginsConfigMap" . | quote }}
         {{- end }}
         {{- with .Values.volumes }}
         {{- toYaml . | nindent 8 }}

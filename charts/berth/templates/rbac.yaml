@@ -46,6 +46,14 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
+  {{- if or .Values.watchConfig (contains "Webhook/" (include "berth.config" .)) }}
+  - apiGroups: [core.kubeadmiral.io]
+    resources: [schedulerpluginwebhookconfigurations]
+    verbs: [list, watch]
+  {{- end }}
+  {{- with .Values.rbac.extraRules }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

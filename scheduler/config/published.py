@@ -1,0 +1,43 @@
+"""The profiles as the leader publishes them on its Lease, where many more people can read them."""
+
+import re
+from collections.abc import Container, Sequence
+from typing import Any
+
+from msgspec import json
+
+from scheduler.config.profiles import NOT_BUILT, RETIRED
+from scheduler.config.schema import ProfileConfig
+
+_WITHHELD = "(withheld)"
+_SECRET_KEY = re.compile(
+    r"(?i).*(token|password|secret|credentials?|authorization|key_?data|(api|access|private)_?key)"
+)
+
+
+def published(profiles: Sequence[ProfileConfig]) -> str:
+    return json.encode(_withholding(json.decode(json.encode(profiles)))).decode()
+
+
+def _withholding(value: Any, key: str = "") -> Any:
+    if isinstance(value, dict):
+        return {key: _withholding(item, key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_withholding(item, key) for item in value]
+    return _WITHHELD if isinstance(value, str) and _SECRET_KEY.fullmatch(key) else value
+
+
+def without_unusable(profiles: list[dict[str, Any]], known: Container[str]) -> dict[str, str]:
+    """Takes out each plugin that the reader lacks, or whose credentials are withheld, and returns why."""
+    unusable = {}
+    for profile in profiles:
+        lists = [refs for given in profile.get("plugins", {}).values() for refs in given.values()]
+        lists.append(profile.get("pluginConfig", []))
+        for entry in (entry for refs in lists for entry in refs):
+            if entry["name"] not in known and entry["name"] not in ("*", *NOT_BUILT, *RETIRED):
+                unusable[entry["name"]] = "this command lacks it; pass its file with --plugin"
+            elif _WITHHELD.encode() in json.encode(entry):
+                unusable[entry["name"]] = "its credentials are not published; pass --config"
+        for refs in lists:
+            refs[:] = [entry for entry in refs if entry["name"] not in unusable]
+    return unusable

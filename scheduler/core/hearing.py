@@ -1,0 +1,160 @@
+"""One attempt, with what extenders and webhooks have said of it. It decides what to ask them next.
+
+They filter and score first, and then webhooks select. If no node is left, they vet the candidates for preemption.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from scheduler.cache.arrays import Ints, Rows, highest
+from scheduler.core.actions import Consult
+from scheduler.framework.attempt import Attempt, Diagnosis
+from scheduler.framework.plugin import Plugin, Remedy
+from scheduler.framework.profile import Profile
+from scheduler.framework.reasons import by_reason
+from scheduler.framework.remotes import ExtenderConfig, Hooks, Verdict, Veto
+from scheduler.framework.trial import clears_the_way
+from scheduler.framework.victims import Candidate
+from scheduler.model.objects import Pod
+
+_MOST_VETTINGS = 5  # each offers the next batch of candidates, after webhooks have refused a whole one
+_NO_CANDIDATE = Remedy("preemption: no candidate node for preemption")
+
+
+class Hearing:
+    """Raises `PluginError`, from the constructor or any method, if a plugin fails."""
+
+    def __init__(self, profile: Profile, pod: Pod, extenders: Sequence[ExtenderConfig] = ()) -> None:
+        self._hooks = profile.hooks()
+        self._extenders = extenders
+        self._nodes = profile.cluster.nodes
+        self.attempt = Attempt(profile, pod)
+        self.verdict: Verdict | None = None
+        self.selection: Verdict | None = None
+        self.relenting: list[Plugin[Any]] = []  # those that stood in the way of a remedy
+        self._offered: list[str] | None = None  # the nodes that passed our filters when we first asked
+        self._totals: dict[str, int] = {}  # as offered for selection
+        self._vetted: tuple[Sequence[Candidate], Veto] | None = None
+        self._refused: list[list[str]] = []  # candidates' nodes, by batch
+
+    def question(self) -> Consult | None:
+        attempt, hooks, count = self.attempt, self._hooks, len(self.attempt.feasible)
+        if not (count and (self._extenders or any(hooks))):
+            return None
+        judges = [each for each in self._extenders if each.filter_verb or each.prioritize_verb]
+        filters = hooks.filter or any(each.filter_verb for each in judges)
+        if self.verdict is None and self.selection is None and (filters or ((judges or hooks.score) and count > 1)):
+            self._offered = self._nodes.names_of(attempt.feasible)
+            return Consult(attempt.pod, judges, hooks._replace(select=()), self._offered)
+        if self.selection is None and hooks.select:
+            totals = self._total().tolist() if count > 1 else [0]
+            self._totals = dict(zip(self._nodes.names_of(attempt.feasible), totals, strict=True))
+            ranked = sorted(self._totals, key=lambda name: (-self._totals[name], name))
+            self._offered = self._offered or ranked
+            return Consult(attempt.pod, (), Hooks(select=hooks.select), ranked, self._totals)
+        return None
+
+    def accept(self, question: Consult, answer: Verdict | Veto) -> None:
+        if not isinstance(answer, Verdict):
+            self._vetted = question.candidates, answer
+        elif question.hooks.select:
+            self.selection = answer
+            self._apply_selection()
+        else:
+            self.verdict = answer
+            self._narrow(answer)
+
+    def renew(self) -> bool:
+        """Judges the pod again, since the cluster has moved. Returns whether a node fits that was never offered."""
+        self.attempt = Attempt(self.attempt.profile, self.attempt.pod)
+        fitting = self._nodes.names_of(self.attempt.feasible)
+        if self.verdict:
+            self._narrow(self.verdict)
+        self._apply_selection()
+        return not set(fitting).issubset(self._offered or ())
+
+    def _apply_selection(self) -> None:
+        """Only a veto of them all makes the nodes unfit. Otherwise they keep their scores, and merely cannot win."""
+        if self.selection and not self.selection.kept:
+            self._narrow(self.selection)
+
+    def _narrow(self, verdict: Verdict) -> None:
+        attempt, size = self.attempt, len(self._nodes.all_rows)
+        for judge, reasons in verdict.reasons.items():
+            texts, codes = {"": 0}, np.zeros(size, np.intp)
+            for row in attempt.feasible.tolist() if reasons else ():
+                codes[row] = texts.setdefault(reasons.get(self._nodes.name(row), ""), len(texts))
+            attempt.reject(attempt.profile.remotes[judge], by_reason(codes, list(texts), judge))
+        attempt.feasible = attempt.feasible[self._per_row(dict.fromkeys(verdict.kept, 1)) > 0]
+
+    def _per_row(self, by_name: dict[str, int]) -> Ints:
+        """For the feasible nodes."""
+        return np.array([by_name.get(name, 0) for name in self._nodes.names_of(self.attempt.feasible)], np.int64)
+
+    def remote_scores(self) -> Iterator[tuple[str, Ints]]:
+        for judge, points in self.verdict.points.items() if self.verdict else ():
+            yield judge, self._per_row(points)
+
+    def _total(self) -> Ints:
+        total = np.zeros(len(self.attempt.feasible), np.int64)
+        for _, scores in (*self.attempt.scores(), *self.remote_scores()):
+            total += scores
+        return total
+
+    def best(self) -> Rows:
+        """The nodes that tie for the pod. There may be none, if those that were selected have since filled."""
+        if self.selection is None:
+            return self.attempt.best([scores for _, scores in self.remote_scores()] if self.verdict else [])
+        selected = self._per_row(dict.fromkeys(self.selection.kept, 1)) > 0
+        rows, totals = self.attempt.feasible[selected], self._per_row(self._totals)[selected]
+        if len(nominated := self.attempt.nominated_among(rows)):
+            return nominated
+        return rows[totals == highest(totals)] if len(rows) else rows
+
+    @property
+    def incomplete(self) -> bool:
+        """Whether a node that was dropped for a failed call may in truth fit."""
+        return self.verdict is not None and self.verdict.incomplete
+
+    def remedy(self, diagnosis: Diagnosis) -> Remedy | Consult:
+        """What PostFilter offers, or else the question that must first be asked about it."""
+        attempt, hooks = self.attempt, self._hooks._replace(score=())
+        if self.incomplete or self.selection:
+            return Remedy("")
+        vetoers = [each for each in self._extenders if each.preempt_verb]
+        if self._vetted:
+            (offered, veto), self._vetted = self._vetted, None
+            if chosen := self._best_left(offered, veto):
+                return Remedy("", [chosen])
+            self._refused.append([candidate.node_name for candidate in offered])
+            judges = [*(["Extender"] if vetoers else []), *(hook.name for stage in hooks for hook in stage)]
+            self.relenting = [attempt.profile.remotes[judge] for judge in judges]
+            if not any(hooks) or len(self._refused) == _MOST_VETTINGS:
+                return _NO_CANDIDATE
+        evictable = diagnosis.evictable.copy()
+        evictable[self._nodes.rows_of(name for batch in self._refused for name in batch)] = False
+        attempt.every_candidate = bool(vetoers) or any(hooks)
+        tried, remedy = attempt.remedy(diagnosis._replace(evictable=evictable))
+        if not remedy.candidates:
+            self.relenting += tried
+            return _NO_CANDIDATE if self._refused else remedy
+        if attempt.every_candidate:
+            return Consult(attempt.pod, vetoers, hooks, candidates=remedy.candidates)
+        return remedy
+
+    def _best_left(self, offered: Sequence[Candidate], veto: Veto) -> Candidate | None:
+        """The best candidate that they left, if evicting its victims would still let the pod in."""
+        profile, cluster, candidates = self.attempt.profile, self.attempt.profile.cluster, []
+        for candidate in offered:
+            name = candidate.node_name
+            uids, violations = veto.get(name, ([], 0))
+            victims = [cluster.pods[uid] for uid in uids if uid in cluster.pods and cluster.pods[uid].node_name == name]
+            protected = len(cluster.budgets.protected(victims))
+            if victims and (candidate.may_violate or not protected):
+                candidates.append(candidate._replace(victims=victims, violations=max(violations, protected)))
+        ranked = sorted(candidates, key=lambda each: each.cost)
+        return next(
+            (each for each in ranked if clears_the_way(profile, self.attempt.pod, each.node_name, each.victims)), None
+        )
