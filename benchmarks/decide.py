@@ -1,20 +1,28 @@
 """Times the core alone on the same workloads: no API server, no HTTP."""
 
+import sys
 import time
 from random import Random
 
+from msgspec.structs import replace
+
+from benchmarks.price_rule import Signed, Unsigned
 from benchmarks.workloads import WORKLOADS, Workload
 from scheduler.cache.cluster import Cluster
 from scheduler.config.load import build_policy, default_configuration
+from scheduler.config.schema import PluginRef, Plugins, PluginSet, ProfileConfig
 from scheduler.core.actions import Bind
 from scheduler.core.scheduler import Core
+from scheduler.custom.loading import adopt
 from scheduler.registry import Registry
 from scheduler.testing import parse
 
 
 def microseconds_per_pod(workload: Workload) -> float:
+    enabled = PluginSet((PluginRef(workload.rule),) if workload.rule else ())
+    config = replace(default_configuration(), profiles=(ProfileConfig(plugins=Plugins(enabled)),))
     cluster = Cluster()
-    core = Core(cluster, build_policy(default_configuration(), Registry(), cluster), Random(0))
+    core = Core(cluster, build_policy(config, Registry(map(adopt, (Signed, Unsigned))), cluster), Random(0))
     for manifest in [*workload.nodes(), *workload.setting(workload), *workload.pods()]:
         core.seen(parse(manifest), 0)
     started = time.process_time()
@@ -23,5 +31,5 @@ def microseconds_per_pod(workload: Workload) -> float:
 
 
 if __name__ == "__main__":
-    for workload in map(WORKLOADS.get, ("plain", "constrained", "varied", "small", "volumes")):
-        print(f"{microseconds_per_pod(workload):5.0f} µs per decision: {workload.title}")
+    for name in sys.argv[1:] or ("plain", "constrained", "varied", "small", "volumes", "plugin", "unsigned"):
+        print(f"{microseconds_per_pod(WORKLOADS[name]):5.0f} µs per decision: {WORKLOADS[name].title}")

@@ -23,6 +23,7 @@ from scheduler.sandbox.processes import free_ports, running
 from scheduler.testing import Manifest, namespace
 
 SCHEDULERS = ("kube-scheduler", "berth")
+WITHOUT_RULE = "berth without the rule"
 _STALL_SECONDS = 120
 _SAMPLE_SECONDS = 0.25
 
@@ -40,39 +41,49 @@ def measure(scheduler: str, workload: Workload) -> Run:
         plane.request(
             "POST", "/apis/scheduling.k8s.io/v1/priorityclasses", {"metadata": {"name": URGENT}, "value": 100}
         )
-        extenders = []
-        if workload.extender:
-            (port,) = free_ports(1)
-            helpers.enter_context(
-                running([sys.executable, "-m", "benchmarks.extender", str(port)], plane.folder / "log")
-            )
-            extenders = [{"urlPrefix": f"http://127.0.0.1:{port}", "filterVerb": "filter", "nodeCacheCapable": True}]
+        (port,) = free_ports(1)
+        if workload.extender or workload.rule:
+            helpers.enter_context(running([sys.executable, "-m", "benchmarks.server", str(port)], plane.folder / "log"))
         plane.create([*workload.nodes(), *workload.setting(workload), *workload.pods()], connections=16)
-        with running(_command(scheduler, plane, extenders), plane.folder / "scheduler.log") as process:
+        command = _command(scheduler, plane, workload, f"http://127.0.0.1:{port}")
+        with running(command, plane.folder / "scheduler.log") as process:
             timeline = _follow(plane, workload.pod_count)
             cpu_seconds, peak_mib = _usage(process.pid)
         bound = plane.request("GET", "/api/v1/pods")["items"]
         events = plane.request("GET", f"/api/v1/namespaces/{NAMESPACE}/events")["items"]
-    _check_placements(bound, workload)
+    _check_placements(bound, workload, with_rule=scheduler != WITHOUT_RULE)
     first, last = _binding_span(bound, events, timeline)
     last_event = timeline[-1][1]
     pods = workload.pod_count
     return Run(pods / (last - first), pods / (last_event - first), 1000 * cpu_seconds / pods, peak_mib)
 
 
-def _command(scheduler: str, plane: ControlPlane, extenders: list[Manifest]) -> list[str | Path]:
+def _command(scheduler: str, plane: ControlPlane, workload: Workload, server: str) -> list[str | Path]:
+    profile, extenders = {"schedulerName": "berth"}, []
+    if workload.extender:
+        extenders = [{"urlPrefix": server, "filterVerb": "keep-all", "nodeCacheCapable": True}]
+    elif workload.rule and scheduler == "kube-scheduler":
+        verbs = {"filterVerb": "extender/filter", "prioritizeVerb": "extender/prioritize"}
+        extenders = [{"urlPrefix": server, **verbs, "weight": 1, "nodeCacheCapable": True}]
+    elif workload.rule and scheduler == "berth":
+        profile["plugins"] = {"multiPoint": {"enabled": [{"name": workload.rule}]}}
+        if workload.rule.startswith("Webhook/"):
+            paths = {"filterPath": "webhook/filter", "scorePath": "webhook/score"}
+            spec = {"payloadVersions": ["v1alpha1"], "urlPrefix": server, **paths}
+            profile["pluginConfig"] = [{"name": workload.rule, "args": spec}]
     config = {
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
         "clientConnection": {"kubeconfig": str(plane.kubeconfig)},
-        "profiles": [{"schedulerName": "berth"}],
+        "profiles": [profile],
         "extenders": extenders,
     }
-    if scheduler == "berth":
-        command = [Path(sys.executable).with_name("berth"), "run", "--listen=127.0.0.1:0"]
-    else:
+    if scheduler == "kube-scheduler":
         command = [binaries.find("kube-scheduler"), "--secure-port=0"]
         config["clientConnection"] |= {"qps": 5000, "burst": 5000}
+    else:
+        command = [Path(sys.executable).with_name("berth"), "run", "--listen=127.0.0.1:0"]
+        command += [f"--plugin={Path(__file__).with_name('price_rule.py')}"] if workload.rule else []
     (plane.folder / "config.json").write_text(json.dumps(config))
     return [*command, f"--config={plane.folder / 'config.json'}"]
 
@@ -118,13 +129,15 @@ def _usage(pid: int) -> tuple[float, float]:
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK"), int(peak_kib) / 1024
 
 
-def _check_placements(pods: list[Manifest], workload: Workload) -> None:
+def _check_placements(pods: list[Manifest], workload: Workload, with_rule: bool) -> None:
     """A fast wrong answer does not count."""
     nodes = {node["metadata"]["name"]: node for node in workload.nodes()}
     zones = {node["metadata"]["labels"][ZONE_LABEL] for node in nodes.values()}
     used, per_zone = Counter(), Counter()
     for pod in pods:
         name = pod["spec"]["nodeName"]
+        if workload.rule and with_rule and "price" not in nodes[name]["metadata"]["labels"]:
+            raise SystemExit(f"{name} has no price, and the rule rejects it")
         for resource, amount in (pod["spec"]["containers"][0]["resources"]["requests"] | {"pods": "1"}).items():
             used[name, resource] += parse_milli(amount)
         if "topologySpreadConstraints" in pod["spec"]:
@@ -148,18 +161,18 @@ def _row(label: str, run: Run) -> list[str]:
 
 
 def race(workload: Workload, rounds: int, schedulers: list[str]) -> None:
+    if workload.rule == "Signed" and len(schedulers) > 1:
+        schedulers = [*schedulers, WITHOUT_RULE]
     runs = {scheduler: [] for scheduler in schedulers}
     for number in range(rounds):
         for scheduler in schedulers[:: -1 if number % 2 else 1]:
             runs[scheduler].append(measure(scheduler, workload))
             print(f"round {number + 1}:", *_row(scheduler, runs[scheduler][-1]), file=sys.stderr)
     rows = [_row(scheduler, Run(*map(median, zip(*each, strict=True)))) for scheduler, each in runs.items()]
-    if len(runs) == 2:
-        ratios = [
-            [ours / theirs for theirs, ours in zip(*pair, strict=True)] for pair in zip(*runs.values(), strict=True)
-        ]
-        columns = zip(*ratios, strict=True)
-        rows.append(["berth / kube-scheduler", *(f"{median(c):.2f} ({min(c):.2f}-{max(c):.2f})" for c in columns)])
+    for other in [each for each in runs if each != "berth" and "berth" in runs]:
+        pairs = zip(runs["berth"], runs[other], strict=True)
+        columns = zip(*([ours / theirs for ours, theirs in zip(*pair, strict=True)] for pair in pairs), strict=True)
+        rows.append([f"berth / {other}", *(f"{median(c):.2f} ({min(c):.2f}-{max(c):.2f})" for c in columns)])
     header = [f"median of {rounds}", "pods/s", "pods/s with Events", "CPU ms/pod", "peak MiB"]
     show(["", workload.title, *table([header, *rows], indent="  ")])
     sys.stdout.flush()

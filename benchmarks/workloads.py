@@ -24,12 +24,14 @@ class Workload:
     make_pod: Callable[..., Manifest]
     setting: Callable[["Workload"], Iterator[Manifest]] = lambda _: iter(())  # what else is in the cluster
     extender: bool = False
+    rule: str = ""  # how berth gets the price rule: a plugin's name. kube-scheduler always gets it as an extender
 
     def nodes(self) -> Iterator[Manifest]:
         random = Random(1)
         for index in range(self.node_count):
             cpu, memory = random.choice(_NODE_SIZES)
-            yield node(f"node-{index:05}", cpu=cpu, memory=memory, zone=f"zone-{index % _ZONES}")
+            labels = {"price": str(index * 37 % 100)} if self.rule and index % 10 else {}
+            yield node(f"node-{index:05}", cpu=cpu, memory=memory, zone=f"zone-{index % _ZONES}", labels=labels)
 
     def pods(self) -> Iterator[Manifest]:
         """Applications take turns, so that no pod follows one of its own kind."""
@@ -101,4 +103,7 @@ WORKLOADS = {
     "preemption": Workload("1,000 preempting pods, 1,000 full nodes", 1000, 1000, _preemptor, _full_nodes),
     "volumes": Workload("3,000 pods with bound CSI volumes, 1,000 nodes", 1000, 3000, _with_volume, _bound_volumes),
     "extender": Workload("3,000 plain pods through an extender, 1,000 nodes", 1000, 3000, _plain, extender=True),
+    "plugin": Workload("10,000 plain pods and a signed plugin, 5,000 nodes", 5000, 10_000, _plain, rule="Signed"),
+    "unsigned": Workload("2,000 plain pods and an unsigned plugin, 5,000 nodes", 5000, 2000, _plain, rule="Unsigned"),
+    "webhook": Workload("20 plain pods and a webhook, 5,000 nodes", 5000, 20, _plain, rule="Webhook/price"),
 }

@@ -52,7 +52,8 @@ class RealLoad(NodePlugin):
     def score(self, pod: PodView, node: NodeView) -> float:
         # Without the pods that the sample has not seen, a whole burst would go to the node that was idlest.
         measured = self.data.busy.get(node.name)
-        unseen = [each for each in node.pods if measured is None or (each.started or math.inf) > self.data.since]
+        since = -math.inf if measured is None else self.data.since
+        unseen = [each for each in node.pods if each.started is None or each.started > since]
         load = max(measured or 0, 0) + sum(map(millicores, [pod, *unseen])) / max(node.allocatable["cpu"], 1)
         return 100 * max(1 - load, 0)
 

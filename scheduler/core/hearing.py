@@ -13,7 +13,7 @@ from scheduler.core.actions import Consult
 from scheduler.framework.attempt import Attempt, Diagnosis
 from scheduler.framework.plugin import Plugin, Remedy
 from scheduler.framework.profile import Profile
-from scheduler.framework.reasons import by_reason
+from scheduler.framework.reasons import PASSED, by_reason
 from scheduler.framework.remotes import ExtenderConfig, Hooks, Verdict, Veto
 from scheduler.framework.trial import clears_the_way
 from scheduler.framework.victims import Candidate
@@ -83,9 +83,9 @@ class Hearing:
     def _narrow(self, verdict: Verdict) -> None:
         attempt, size = self.attempt, len(self._nodes.all_rows)
         for judge, reasons in verdict.reasons.items():
-            texts, codes = {"": 0}, np.zeros(size, np.intp)
+            texts, codes = {PASSED: 0}, np.zeros(size, np.intp)
             for row in attempt.feasible.tolist() if reasons else ():
-                codes[row] = texts.setdefault(reasons.get(self._nodes.name(row), ""), len(texts))
+                codes[row] = texts.setdefault((reasons.get(self._nodes.name(row), ""), False), len(texts))
             attempt.reject(attempt.profile.remotes[judge], by_reason(codes, list(texts), judge))
         attempt.feasible = attempt.feasible[self._per_row(dict.fromkeys(verdict.kept, 1)) > 0]
 

@@ -47,7 +47,7 @@ class Answers:
 
     def afresh(self, pod: PodView, rows: list[int]) -> list[float]:
         ask, view, values = self._ask, self._views.get, list[float]()
-        self._views.pods_were_read = False
+        pod_reads = self._views.pod_reads
         try:
             for row in rows:
                 values.append(ask(pod, view(row)))
@@ -55,7 +55,7 @@ class Answers:
             error.add_note(f"on node {self._nodes.name(rows[len(values)])}")
             raise
         finally:
-            self.reads_pods |= self._views.pods_were_read
+            self.reads_pods |= self._views.pod_reads != pod_reads
         return values
 
     def _current(self, key: Hashable) -> _Kept:

@@ -19,7 +19,7 @@ from scheduler.custom.node_plugin import NodePlugin
 from scheduler.custom.views import NodeView, NodeViews, PodView, view_of
 from scheduler.framework.faults import MOST_QUOTED, AnswerError
 from scheduler.framework.plugin import MAX_SCORE, Plugin, Rejection
-from scheduler.framework.reasons import by_reason
+from scheduler.framework.reasons import PASSED, by_reason
 from scheduler.model.errors import InputError
 from scheduler.model.objects import Amounts, Pod
 
@@ -43,8 +43,8 @@ class _PerNode(Plugin[_Question]):
         vars(self._rule).setdefault("args", args)
         self.refresh_seconds = self._rule.refresh_seconds
         self._signed = self.extends("sign")
-        views = NodeViews(self.nodes)
-        self._codes = {"": 0}  # of reasons
+        views = self._views = NodeViews(self.nodes)
+        self._codes = {PASSED: 0}
         self._filters = Answers(self.nodes, views, self._reason_code, np.intp)
         self._scores = Answers(self.nodes, views, self._number, np.float64)
         self.on_new_data += [self._filters.clear, self._scores.clear]
@@ -72,10 +72,10 @@ class _PerNode(Plugin[_Question]):
 
     def filter(self, question: _Question, rows: Rows) -> list[Rejection]:
         if len(self._codes) > 4 * len(self.nodes.all_rows):  # a reason may hold a number that keeps changing
-            self._codes = {"": 0}
+            self._codes = {PASSED: 0}
             self._filters.clear()
         codes = self._filters.get(question.key, question.pod, rows)
-        return by_reason(codes, list(self._codes), self.name, self._filters.reads_pods)
+        return by_reason(codes, list(self._codes), self.name)
 
     def score(self, question: _Question, rows: Rows) -> NDArray[Any]:
         return self._scores.get(question.key, question.pod, rows)
@@ -99,12 +99,14 @@ class _PerNode(Plugin[_Question]):
         return bool(self.nodes.present[change.row]) and not self._filters.afresh(question.pod, [change.row])[0]
 
     def _reason_code(self, pod: PodView, node: NodeView) -> int:
+        pod_reads = self._views.pod_reads
         reason = self._rule.filter(pod, node)
         if reason is None:
             return 0
         if not (isinstance(reason, str) and reason):
             raise AnswerError(reason, "None or a reason")
-        return self._codes.setdefault(reason[:MOST_QUOTED], len(self._codes))
+        eviction_helps = self._views.pod_reads != pod_reads  # or else the node's pods played no part
+        return self._codes.setdefault((reason[:MOST_QUOTED], eviction_helps), len(self._codes))
 
     def _number(self, pod: PodView, node: NodeView) -> float:
         score: Any = self._rule.score(pod, node)

@@ -78,7 +78,7 @@ class NodeViews:
     """Keeps the views, since making one costs more than most rules do."""
 
     def __init__(self, nodes: NodeTable) -> None:
-        self.pods_were_read = False
+        self.pod_reads = 0  # of any node's `pods` or `requested`
         self._nodes = nodes
         self._views: dict[int, tuple[Node, NodeView]] = {}
         self._pods: dict[int, tuple[list[Pod], tuple[PodView, ...]]] = {}
@@ -93,7 +93,7 @@ class NodeViews:
         return kept[1]
 
     def pods(self, row: int) -> tuple[PodView, ...]:
-        self.pods_were_read = True
+        self.pod_reads += 1
         pods, kept = self._nodes.pods(row), self._pods.get(row)
         if kept is None or kept[0] != pods:  # which compares by identity
             ordered = sorted(pods, key=lambda pod: (pod.namespace, pod.name))  # a trial reorders them
@@ -101,5 +101,5 @@ class NodeViews:
         return kept[1]
 
     def requested(self, row: int) -> Mapping[str, int]:
-        self.pods_were_read = True
+        self.pod_reads += 1
         return _amounts(self._nodes.requested(row))

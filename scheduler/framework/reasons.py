@@ -9,15 +9,16 @@ from scheduler.cache.arrays import Ints
 from scheduler.framework.plugin import Rejection
 
 _MOST_REASONS = 20  # of one judge in one message; it may word a different one for each node
+PASSED = ("", False)
 
 
-def by_reason(codes: Ints, texts: Sequence[str], judge: str, eviction_helps: bool = False) -> list[Rejection]:
-    """`codes` index `texts`, and 0 is a node that passed."""
+def by_reason(codes: Ints, reasons: Sequence[tuple[str, bool]], judge: str) -> list[Rejection]:
+    """`codes` index `reasons`, each with whether eviction might help. The first is PASSED."""
     counts = np.bincount(codes)
     given = (counts[1:].nonzero()[0] + 1).tolist()
-    common = nsmallest(_MOST_REASONS, given, key=lambda code: (-counts[code], texts[code]))
-    rejections = [Rejection(texts[code], codes == code, eviction_helps) for code in common]
-    if len(given) > len(common):
-        others = ~np.isin(codes, [0, *common])
-        rejections.append(Rejection(f"node(s) were rejected by {judge} for other reasons", others, eviction_helps))
+    common = nsmallest(_MOST_REASONS, given, key=lambda code: (-counts[code], reasons[code]))
+    rejections = [Rejection(reasons[code][0], codes == code, reasons[code][1]) for code in common]
+    if rare := list(set(given).difference(common)):
+        helps = any(reasons[code][1] for code in rare)
+        rejections.append(Rejection(f"node(s) were rejected by {judge} for other reasons", np.isin(codes, rare), helps))
     return rejections

@@ -217,7 +217,9 @@ def test_a_reason_for_each_node_does_not_make_a_message_of_each():
 
 
 def test_new_data_drops_kept_answers_and_wakes_the_pods_that_waited_for_it():
-    plugin = rule(sign=by_app, refresh=set, filter=lambda self, pod, node: None if node.name in self.data else "no")
+    plugin = rule(
+        sign=by_app, refresh=lambda _: set(), filter=lambda self, pod, node: None if node.name in self.data else "no"
+    )
     core = core_with(node("a"), node("b"), pod("p"), plugins=[plugin])
     ((_, running),) = core.policy.refreshing
     assert "has not yet succeeded" in outcomes(core)["p"]
