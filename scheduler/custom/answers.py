@@ -39,8 +39,9 @@ class Answers:
 
     def get(self, key: Hashable, pod: PodView, rows: Rows) -> NDArray[Any]:
         kept = self._current(key)
-        missing = rows[~kept.known.take(rows)]
-        if len(missing):
+        known = kept.known.take(rows)
+        if not known.all():
+            missing = rows[~known]
             kept.values[missing] = self.afresh(pod, missing.tolist())
             kept.known[missing] = True
         return kept.values.take(rows)

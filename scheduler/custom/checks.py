@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler.cache.arrays import Rows
+from scheduler.cache.arrays import Mask, Rows
 from scheduler.cache.cluster import Cluster
 from scheduler.framework.attempt import Attempt
 from scheduler.framework.faults import MOST_QUOTED, AnswerError, described
@@ -115,9 +115,13 @@ def _queue_sort(plugin: Plugin[Any], function: Method, pod: object) -> object:
     return tuple((isinstance(part, str), part) for part in parts)
 
 
+def _with_a_node(plugin: Plugin[Any], rows: Rows) -> tuple[Mask, Rows]:
+    present = plugin.nodes.at(plugin.nodes.present, rows)
+    return present, rows if present.all() else rows[present]
+
+
 def _filter(plugin: Plugin[Any], function: Method, signature: Hashable, rows: Rows) -> list[Rejection]:
-    present = plugin.nodes.present.take(rows)
-    asked = rows if present.all() else rows[present]
+    present, asked = _with_a_node(plugin, rows)
     answers: Iterable[Any] = function(plugin, signature, asked) or () if len(asked) else ()
     rejections = []
     for each in answers:
@@ -129,8 +133,7 @@ def _filter(plugin: Plugin[Any], function: Method, signature: Hashable, rows: Ro
 
 
 def _score(plugin: Plugin[Any], function: Method, signature: Hashable, rows: Rows) -> NDArray[Any]:
-    present = plugin.nodes.present.take(rows)
-    asked = rows if present.all() else rows[present]
+    present, asked = _with_a_node(plugin, rows)
     scores = function(plugin, signature, asked) if len(asked) else asked
     if not _is_array(scores, "iuf", asked):
         raise AnswerError(scores, "an array with a number per row")
@@ -148,7 +151,7 @@ def _is_array(answer: Any, kinds: str, like: NDArray[Any]) -> bool:
     return isinstance(answer, np.ndarray) and answer.dtype.kind in kinds and answer.shape == like.shape
 
 
-def _per_row(values: NDArray[Any], present: NDArray[Any], dtype: type) -> NDArray[Any]:
+def _per_row(values: NDArray[Any], present: Mask, dtype: type) -> NDArray[Any]:
     """Always a copy: we patch kept answers in place, and the plugin may have returned one of the cache's columns."""
     if len(values) == len(present):
         return values.astype(dtype)

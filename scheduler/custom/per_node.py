@@ -46,7 +46,7 @@ class _PerNode(Plugin[_Question]):
         views = self._views = NodeViews(self.nodes)
         self._codes = {PASSED: 0}
         self._filters = Answers(self.nodes, views, self._reason_code, np.intp)
-        self._scores = Answers(self.nodes, views, self._number, np.float64)
+        self._scores = Answers(self.nodes, views, self._number, np.float64 if self.Rule.better else np.int64)
         self.on_new_data += [self._filters.clear, self._scores.clear]
 
     @classmethod
@@ -111,8 +111,10 @@ class _PerNode(Plugin[_Question]):
     def _number(self, pod: PodView, node: NodeView) -> float:
         score: Any = self._rule.score(pod, node)
         if type(score) in (int, float) or (isinstance(score, Real | Decimal) and not isinstance(score, bool)):
-            if math.isfinite(score) if self.Rule.better else 0 <= score <= MAX_SCORE:
+            if self.Rule.better and math.isfinite(score):
                 return float(score)
+            if 0 <= score <= MAX_SCORE:
+                return int(float(score) + 0.5)
         elif score is None and self.Rule.better:
             return math.nan
         raise AnswerError(score, "a finite number or None" if self.Rule.better else f"a number from 0 to {MAX_SCORE}")

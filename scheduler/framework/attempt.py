@@ -133,8 +133,8 @@ class Attempt:
             if step.plugin in self._skipped:
                 continue
             if step.plugin.costly:
-                left = ~failed
-                asked = self._asked[step.plugin] = rows[left]
+                left = (~failed).nonzero()[0]
+                asked = self._asked[step.plugin] = left if everywhere else rows[left]
                 failed[left] = step.call(self.signatures[step.plugin], asked)
             else:
                 failed |= step.call(self.signatures[step.plugin], rows)
@@ -163,12 +163,14 @@ class Attempt:
 
     def _score(self, step: Step, deciding_only: bool) -> Ints | None:
         scores: Ints = step.call(self.signatures[step.plugin], self.feasible)
-        if deciding_only and len(scores) == 1 and not step.custom:
+        if step.custom and len(scores) == 1:  # its checks must still run
+            scores = scores.repeat(len(self.feasible))
+        elif deciding_only and len(scores) == 1:
             return None
         if normalize := self.profile.normalize_score.get(step.plugin):
             scores = normalize.call(scores)
         try:
-            return np.broadcast_to(whole_scores(scores), len(self.feasible)) if step.custom else scores
+            return whole_scores(scores) if step.custom else scores
         except AnswerError as error:
             raise step.failed(error) from None
 

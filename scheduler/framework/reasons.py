@@ -14,6 +14,8 @@ PASSED = ("", False)
 
 def by_reason(codes: Ints, reasons: Sequence[tuple[str, bool]], judge: str) -> list[Rejection]:
     """`codes` index `reasons`, each with whether eviction might help. The first is PASSED."""
+    if len(reasons) == 2:  # as is usual, and then nothing need be counted
+        return [Rejection(reasons[1][0], codes > 0, reasons[1][1])]
     counts = np.bincount(codes)
     given = (counts[1:].nonzero()[0] + 1).tolist()
     common = nsmallest(_MOST_REASONS, given, key=lambda code: (-counts[code], reasons[code]))

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Meta
 from numpy.typing import NDArray
 
-from scheduler.cache.arrays import Ints, Mask, Rows, highest
+from scheduler.cache.arrays import Ints, Mask, Rows, highest, lowest
 from scheduler.cache.nodes import SCORED_MAX, NodeTable
 from scheduler.framework.faults import AnswerError
 from scheduler.framework.plugin import MAX_SCORE, PluginArgs
@@ -58,10 +58,10 @@ def round_half_up(values: NDArray[np.float64]) -> Ints:
 
 def whole_scores(scores: NDArray[Any]) -> Ints:
     """A user's final scores, which nothing else has checked."""
-    lowest, most = scores.min(), scores.max()
-    if not 0 <= lowest <= most <= MAX_SCORE:
-        raise AnswerError((most if lowest >= 0 else lowest).item(), f"scores from 0 to {MAX_SCORE}")
-    return round_half_up(scores)
+    least, most = lowest(scores), highest(scores)
+    if not 0 <= least <= most <= MAX_SCORE:
+        raise AnswerError(most if least >= 0 else least, f"scores from 0 to {MAX_SCORE}")
+    return (scores + 0.5).astype(np.int64) if scores.dtype.kind == "f" else scores.astype(np.int64, copy=False)
 
 
 def weighted(scores: Ints, weight: Ints | int) -> Ints:
