@@ -2,7 +2,6 @@
 
 import sys
 import time
-from random import Random
 
 from msgspec.structs import replace
 
@@ -22,7 +21,7 @@ def microseconds_per_pod(workload: Workload) -> float:
     enabled = PluginSet((PluginRef(workload.rule),) if workload.rule else ())
     config = replace(default_configuration(), profiles=(ProfileConfig(plugins=Plugins(enabled)),))
     cluster = Cluster()
-    core = Core(cluster, build_policy(config, Registry(map(adopt, (Signed, Unsigned))), cluster), Random(0))
+    core = Core(cluster, build_policy(config, Registry(map(adopt, (Signed, Unsigned))), cluster))
     for manifest in [*workload.nodes(), *workload.setting(workload), *workload.pods()]:
         core.seen(parse(manifest), 0)
     started = time.process_time()

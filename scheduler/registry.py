@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 ENTRY_POINT_GROUP = "berth.plugins"
+ENFORCER = "AutoscaleEnforcer"
 
 _MODULES = {
     "SchedulingGates": "scheduling_gates",
@@ -42,20 +43,21 @@ _WEBHOOK_NAME = re.compile(rf"{WEBHOOK_PREFIX}[A-Za-z0-9][-A-Za-z0-9_.]{{0,252}}
 class Registry:
     """Ours, then the given classes, then installed packages' entry points. A name alone never leads to other code."""
 
-    def __init__(self, given: Iterable[type[Plugin[Any]]] = ()) -> None:
+    def __init__(self, given: Iterable[type[Plugin[Any]]] = (), neon_config: str | None = None) -> None:
+        self._neon_config = neon_config
         self.given: dict[str, type[Plugin[Any]]] = {}
         for plugin in given:
             name, earlier = plugin.__name__, self.given.get(plugin.__name__)
-            if earlier or name in _MODULES or name == Extender.__name__:
+            if earlier or name in _MODULES or name in (ENFORCER, Extender.__name__):
                 owner = earlier.source_file if earlier else "berth"
                 raise InputError(f"{plugin.source_file}: {owner} already has a plugin named {name}; rename the class")
             self.given[name] = plugin
 
     @classmethod
-    def with_files(cls, paths: Sequence[str]) -> "Registry":
+    def with_files(cls, paths: Sequence[str], neon_config: str | None = None) -> "Registry":
         """A folder stands for the Python files directly in it, but for tests."""
         if not paths:
-            return cls()
+            return cls((), neon_config)
         from scheduler.custom.loading import from_file
 
         found: dict[Path, list[type[Plugin[Any]]]] = {}
@@ -66,7 +68,7 @@ class Registry:
                 found[file.resolve()] = found.get(file.resolve()) or from_file(file)
             if not any(found[file.resolve()] for file in files):
                 raise InputError(f"{path}: defines no plugin: no subclass of NodePlugin with a filter or score method")
-        return cls(plugin for plugins in found.values() for plugin in plugins)
+        return cls((plugin for plugins in found.values() for plugin in plugins), neon_config)
 
     @cached_property
     def _installed(self) -> "dict[str, EntryPoint]":
@@ -74,17 +76,25 @@ class Registry:
 
         return {each.name: each for each in entry_points(group=ENTRY_POINT_GROUP)}
 
+    @cached_property
+    def _enforcer(self) -> type[Plugin[Any]]:
+        from scheduler.autoscale.neon_file import enforcer_reading
+
+        return enforcer_reading(self._neon_config)
+
     def __contains__(self, name: object) -> bool:
-        is_known = name in _MODULES or name in self.given or _WEBHOOK_NAME.fullmatch(str(name))
+        is_known = name in _MODULES or name == ENFORCER or name in self.given or _WEBHOOK_NAME.fullmatch(str(name))
         return bool(is_known) or name in self._installed
 
     def names(self) -> list[str]:
-        return [*_MODULES, *self.given, *self._installed]
+        return [*_MODULES, ENFORCER, *self.given, *self._installed]
 
     def load(self, name: str) -> type[Plugin[Any]]:
         if name in _MODULES:
             plugin: type[Plugin[Any]] = getattr(import_module(f"scheduler.plugins.{_MODULES[name]}"), name)
             return plugin
+        if name == ENFORCER:
+            return self._enforcer
         if name in self.given:
             return self.given[name]
         if name.startswith(WEBHOOK_PREFIX):

@@ -1,10 +1,11 @@
 """The scheduler's view of the cluster. Every change passes through here, and is returned as a `Change`."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any
+from random import Random
+from typing import Any, Protocol, TypeVar
 
 from scheduler.cache.budgets import Budgets
 from scheduler.cache.change import Change, On, node_difference
@@ -14,9 +15,21 @@ from scheduler.cache.nominations import Nominations
 from scheduler.cache.storage import Storage
 from scheduler.cache.workloads import Workloads
 from scheduler.model.endpoints import WebhookRecord
-from scheduler.model.objects import Budget, Namespace, Node, Pod, Record, Workload
+from scheduler.model.objects import Annotated, Budget, Namespace, Node, Pod, Record, Workload
 from scheduler.model.rules import AffinityTerm
 from scheduler.model.selectors import EVERYTHING, Labels, PodQuery
+
+
+class Tracker(Protocol):
+    """A plugin's own state, which follows the cluster. Each method returns any changes that it knows of besides."""
+
+    def pod_changed(self, old: Pod | None, new: Pod | None) -> list[Change]:
+        """Of placed pods, in trials too."""
+
+    def object_changed(self, old: Node | Record | None, new: Node | Record | None) -> list[Change]: ...
+
+
+T = TypeVar("T", bound=Tracker)
 
 
 class Cluster:
@@ -30,8 +43,24 @@ class Cluster:
         self.budgets = Budgets()
         self.storage = Storage(self.nodes, self.records)
         self.workloads = Workloads(self.records)
+        self.trackers: dict[type, Any] = {}
+        self.random = Random()  # for ties, and for plugins; `simulate` seeds it
+        self.in_trial = False
         self._undo: list[tuple[str, Pod | None]] | None = None
         self.query = lru_cache(maxsize=4096)(self._query)
+
+    def tracker(self, kind: type[T], make: Callable[[], T]) -> T:
+        """The one of its kind, which outlives a change of configuration. A new one is told of all that there is."""
+        if kind not in self.trackers:
+            tracker = self.trackers[kind] = make()
+            for subject in (
+                *filter(None, self.nodes.nodes),
+                *(r for all_ in self.records.values() for r in all_.values()),
+            ):
+                tracker.object_changed(None, subject)
+            for pod in self.pods.values():
+                tracker.pod_changed(None, pod)
+        return self.trackers[kind]  # type: ignore[no-any-return]
 
     def namespace_labels(self, name: str) -> Labels:
         namespace = self.records["Namespace"].get(("", name))
@@ -52,6 +81,12 @@ class Cluster:
             self._undo.append((uid, old))
         if pod:
             self.pods[uid] = pod
+        changes = self._move(old, pod)
+        for tracker in self.trackers.values() if old or pod else ():
+            changes += tracker.pod_changed(old, pod)
+        return changes
+
+    def _move(self, old: Pod | None, pod: Pod | None) -> list[Change]:
         if old and pod and old.node_name == pod.node_name:
             if _charged_alike(old, pod):
                 self.nodes.refresh(pod)
@@ -70,7 +105,10 @@ class Cluster:
             known, node = self.nodes.get(subject.name), subject if exists else None
             if _is_no_news(known, subject, exists):
                 return []
-            return [Change(node_difference(known, node), self.nodes.set_node(subject.name, node))]
+            return [
+                Change(node_difference(known, node), self.nodes.set_node(subject.name, node)),
+                *self._tell(known, node),
+            ]
         records, key = self.records[subject.kind], (subject.namespace, subject.name)
         old = records.get(key)
         if _is_no_news(old, subject, exists):
@@ -78,7 +116,11 @@ class Cluster:
         records[key] = subject
         if not exists:
             del records[key]
-        return self._index(subject, old, subject if exists else None)
+        new = subject if exists else None
+        return self._index(subject, old, new) + self._tell(old, new)
+
+    def _tell(self, old: Node | Record | None, new: Node | Record | None) -> list[Change]:
+        return [change for tracker in self.trackers.values() for change in tracker.object_changed(old, new)]
 
     def _index(self, subject: Record, old: Any, new: Any) -> list[Change]:
         if isinstance(subject, Namespace):
@@ -94,6 +136,8 @@ class Cluster:
             return [Change(On.WorkloadUpdate)]
         if isinstance(subject, WebhookRecord):
             return [Change(On.WebhookUpdate)]
+        if isinstance(subject, Annotated):
+            return []
         freed = self.storage.replace(old, new)
         return [Change(On.StorageUpdate, record=record) for record in (subject, freed) if record]
 
@@ -110,14 +154,14 @@ class Cluster:
     def trial(self) -> Iterator[None]:
         """Undoes, on leaving, every `set_pod` made inside."""
         outer, undo = self._undo, list[tuple[str, Pod | None]]()
-        self._undo = undo
+        self._undo, was_in_trial, self.in_trial = undo, self.in_trial, True
         try:
             yield
         finally:
             self._undo = None
             for uid, pod in reversed(undo):
                 self.set_pod(uid, pod)
-            self._undo = outer
+            self._undo, self.in_trial = outer, was_in_trial
 
     def _charge(self, pod: Pod, sign: int) -> int:
         row = self.nodes.charge(pod, sign)

@@ -28,12 +28,12 @@ from scheduler.registry import Registry
 
 
 class Rules:
-    """The values of `--config` and `--plugin`. Making one runs the plugins' files."""
+    """The values of `--config`, `--plugin` and `--neon-config`. Making one runs the plugins' files."""
 
-    def __init__(self, config_path: str | None, plugin_paths: list[str] | None) -> None:
+    def __init__(self, config_path: str | None, plugin_paths: list[str] | None, neon_config: str | None) -> None:
         self.config_path = config_path
         with _plugins_print_to_stderr():
-            self.registry = Registry.with_files(plugin_paths or ())
+            self.registry = Registry.with_files(plugin_paths or (), neon_config)
 
     def read(self, path: str) -> Configuration:
         with _plugins_print_to_stderr():

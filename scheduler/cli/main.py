@@ -52,6 +52,9 @@ Plugins = Annotated[
         "--plugin", metavar="FILE", envvar="BERTH_PLUGIN", help="A Python file of plugins, or a folder. Repeats."
     ),
 ]
+NeonConfig = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Neon's configuration, for an AutoscaleEnforcer that has no args.")
+]
 Format = Annotated[Output, typer.Option("--output", "-o")]
 FILES = typer.Option(
     "--filename", "-f", metavar="FILE", help="A manifest file, a folder, or - for standard input. Repeats."
@@ -65,6 +68,13 @@ def _plain_errors() -> Iterator[None]:
     except BerthError as error:
         complain(str(error))
         raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
+
+
+def _address(text: str, flag: str) -> tuple[str, int]:
+    host, colon, port = text.rpartition(":")
+    if not (colon and port.isdecimal() and int(port) < 2**16):
+        raise typer.BadParameter("use HOST:PORT, such as 127.0.0.1:10251", param_hint=flag)
+    return host.strip("[]"), int(port)
 
 
 def _show_version(asked: bool) -> None:
@@ -87,19 +97,21 @@ def main(
 def run(
     config: Config = None,
     plugins: Plugins = None,
+    neon_config: NeonConfig = None,
     config_map: Annotated[
         str | None, typer.Option(metavar="NS/NAME", help="Take the configuration from this ConfigMap, and follow it.")
     ] = None,
     listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="For /metrics and the probes.")] = "127.0.0.1:10251",
+    agent_listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="For Neon's agents, if AutoscaleEnforcer is enabled.")
+    ] = "127.0.0.1:10299",
     log_level: LogLevel = LogLevel.info,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     namespace: Namespace = None,
 ) -> None:
     """Schedule the pods that name one of our profiles."""
-    host, colon, port = listen.rpartition(":")
-    if not (colon and port.isdecimal() and int(port) < 2**16):
-        raise typer.BadParameter("use HOST:PORT, such as 127.0.0.1:10251", param_hint="--listen")
+    addresses = _address(listen, "--listen"), _address(agent_listen, "--agent-listen")
     if config_map is not None and not re.fullmatch(r"([a-z0-9-]+/)?[a-z0-9.-]+", config_map):
         raise typer.BadParameter("use NAMESPACE/NAME, such as berth/berth", param_hint="--config-map")
 
@@ -110,13 +122,13 @@ def run(
 
     logs.configure(log_level.value)
     with _plain_errors():
-        rules = Rules(config, plugins)
+        rules = Rules(config, plugins, neon_config)
         options = live.Options(
             target=Target(kubeconfig, context, namespace),
             config=rules.read(config) if config else None,
             config_map=config_map.rpartition("/")[::2] if config_map else None,
-            host=host.strip("[]"),
-            port=int(port),
+            listen=addresses[0],
+            agent_listen=addresses[1],
         )
         live.run(options, rules.registry)
 
@@ -127,6 +139,7 @@ def explain(
     files: Annotated[list[str] | None, FILES] = None,
     config: Config = None,
     plugins: Plugins = None,
+    neon_config: NeonConfig = None,
     output: Format = Output.text,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -139,7 +152,7 @@ def explain(
     from scheduler.cli import commands
 
     with _plain_errors():
-        rules = commands.Rules(config, plugins)
+        rules = commands.Rules(config, plugins, neon_config)
         if files:
             status = commands.explain_files(pods, files, namespace or "default", rules, output is Output.json)
         else:
@@ -152,6 +165,7 @@ def simulate(
     files: Annotated[list[str], FILES],
     config: Config = None,
     plugins: Plugins = None,
+    neon_config: NeonConfig = None,
     check: Annotated[bool, typer.Option("--check", help="Exit with status 1 if a pod stays pending.")] = False,
     output: Format = Output.text,
     namespace: Namespace = None,
@@ -163,24 +177,26 @@ def simulate(
     from scheduler.cli import commands
 
     with _plain_errors():
-        rules = commands.Rules(config, plugins)
+        rules = commands.Rules(config, plugins, neon_config)
         status = commands.simulate_files(files, namespace or "default", rules, output is Output.json, check)
     raise typer.Exit(status)
 
 
 @config_app.command("check")
-def config_check(file: Annotated[str, typer.Argument(metavar="FILE")], plugins: Plugins = None) -> None:
+def config_check(
+    file: Annotated[str, typer.Argument(metavar="FILE")], plugins: Plugins = None, neon_config: NeonConfig = None
+) -> None:
     """Validate a configuration."""
     from scheduler.cli import commands
 
     with _plain_errors():
-        commands.check_configuration(commands.Rules(file, plugins))
+        commands.check_configuration(commands.Rules(file, plugins, neon_config))
 
 
 @config_app.command("default")
-def config_default(config: Config = None, plugins: Plugins = None) -> None:
+def config_default(config: Config = None, plugins: Plugins = None, neon_config: NeonConfig = None) -> None:
     """Print the configuration with every default written in."""
     from scheduler.cli import commands
 
     with _plain_errors():
-        commands.print_configuration(commands.Rules(config, plugins))
+        commands.print_configuration(commands.Rules(config, plugins, neon_config))

@@ -1,6 +1,7 @@
 """A configuration file's bytes, checked and turned into the core's policy."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -8,7 +9,16 @@ from msgspec.structs import replace
 
 from scheduler.cache.cluster import Cluster
 from scheduler.config.extenders import check_extenders, with_ignored_resources
-from scheduler.config.profiles import NOT_BUILT, Registry, build_profile, multi_point, plugin_args, plugin_sets
+from scheduler.config.profiles import (
+    NOT_BUILT,
+    Registry,
+    build_profile,
+    enabled_names,
+    multi_point,
+    plugin_args,
+    plugin_sets,
+    with_complete_args,
+)
 from scheduler.config.schema import Configuration, LeaderElection, ProfileConfig
 from scheduler.core.policy import Policy
 from scheduler.framework.remotes import WEBHOOK_PREFIX
@@ -36,12 +46,21 @@ def parse_configuration(data: bytes, source: str, registry: Registry) -> Configu
             raise FieldError("kind", f"must be KubeSchedulerConfiguration, not {kind}")
         config = _with_defaults(spelling.convert(documents[0], Configuration))
         _check(config)
+        config = replace(config, profiles=tuple(_completed(config, registry)))
         build_policy(config, registry, Cluster())
     except (InputError, msgspec.DecodeError) as error:
         raise InputError(f"{source}: {error}") from None
     except RecursionError:
         raise InputError(f"{source}: nested too deeply") from None
     return config
+
+
+def _completed(config: Configuration, registry: Registry) -> Iterator[ProfileConfig]:
+    for index, profile in enumerate(config.profiles):
+        try:
+            yield with_complete_args(profile, registry)
+        except FieldError as error:
+            raise error.under(f"profiles[{index}]") from None
 
 
 def default_configuration() -> Configuration:
@@ -73,6 +92,9 @@ def notes(config: Configuration, registry: Registry) -> list[str]:
     for name in (*registry.given, *sorted(name for name in configured if name.startswith(WEBHOOK_PREFIX))):
         if name not in enabled:
             found.append(f"{name} has no effect, since no profile enables it; add it to plugins.multiPoint.enabled")
+    for profile in config.profiles:
+        for name in enabled_names(profile):
+            found += registry.load(name).notes_on(plugin_args(profile, name, registry))
     for extender in config.extenders:
         if extender.skips_verification:
             found.append(
@@ -104,10 +126,9 @@ def spelled_out(config: Configuration, registry: Registry) -> dict[str, Any]:
         everywhere = multi_point(profile)
         points = {point: given for point, given in written["plugins"].items() if given}
         written["plugins"] = points | {"multiPoint": {"disabled": [{"name": "*"}], "enabled": everywhere}}
-        named = [*everywhere, *(ref for given in plugin_sets(profile).values() for ref in given.enabled)]
         written["pluginConfig"] = [
             {"name": name, "args": args}
-            for name in dict.fromkeys(ref.name for ref in named if ref.name not in NOT_BUILT)
+            for name in enabled_names(profile)
             if (args := msgspec.to_builtins(plugin_args(profile, name, registry)))
         ]
     plain: dict[str, Any] = without_nulls(msgspec.json.decode(msgspec.json.encode(document)))

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any, Protocol
 
 from msgspec import Struct
-from msgspec.structs import fields
+from msgspec.structs import fields, replace
 
 from scheduler.cache.cluster import Cluster
-from scheduler.config.schema import PluginRef, PluginSet, ProfileConfig
+from scheduler.config.schema import PluginConfig, PluginRef, PluginSet, ProfileConfig
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.profile import POINTS, Profile
 from scheduler.framework.remotes import STAGES, Webhook
@@ -63,7 +63,6 @@ def multi_point(config: ProfileConfig) -> list[PluginRef]:
 
 
 def build_profile(config: ProfileConfig, registry: Registry, cluster: Cluster, served: frozenset[str]) -> Profile:
-    _check_names(config, registry)
     sets, everywhere = plugin_sets(config), multi_point(config)
     names = {point: list(_names_at(point, sets[point], everywhere, registry)) for point in POINTS}
     if len(names["queueSort"]) != 1:
@@ -91,6 +90,28 @@ def build_profile(config: ProfileConfig, registry: Registry, cluster: Cluster, s
     weights = {ref.name: ref.weight or 1 for ref in (*everywhere, *sets["score"].enabled)}
     members = {point: [plugins[name] for name in names[point]] for point in POINTS}
     return Profile(config.scheduler_name, cluster, members, weights, served)
+
+
+def enabled_names(config: ProfileConfig) -> list[str]:
+    refs = [*multi_point(config), *(ref for given in plugin_sets(config).values() for ref in given.enabled)]
+    return list(dict.fromkeys(ref.name for ref in refs if ref.name not in NOT_BUILT))
+
+
+def with_complete_args(config: ProfileConfig, registry: Registry) -> ProfileConfig:
+    _check_names(config, registry)
+    entries = {entry.name: entry for entry in config.plugin_config}
+    for name in dict.fromkeys([*(name for name in entries if name not in NOT_BUILT), *enabled_names(config)]):
+        given = entries[name].args if name in entries else {}
+        head = {key: given[key] for key in ("apiVersion", "kind") if key in given}
+        try:
+            args = registry.load(name).complete_args(
+                {k: v for k, v in given.items() if k not in head}, config.scheduler_name
+            )
+        except FieldError as error:
+            raise error.under(f"pluginConfig[{list(entries).index(name) if name in entries else name}].args") from None
+        if args:
+            entries[name] = PluginConfig(name, head | args)
+    return replace(config, plugin_config=tuple(entries.values()))
 
 
 def plugin_args(config: ProfileConfig, name: str, registry: Registry) -> Struct:

@@ -1,7 +1,6 @@
 """One pod's way from the queue to a `Bind`: the attempt, extenders and webhooks, Reserve and Permit."""
 
 from collections.abc import Callable
-from random import Random
 
 from scheduler.core.actions import SCHEDULER_ERROR, UNSCHEDULABLE, Bind, Consult
 from scheduler.core.consultations import Consultations, Paused
@@ -19,12 +18,12 @@ from scheduler.model.objects import Condition
 
 
 class Cycle:
-    def __init__(self, pending: Pending, consultations: Consultations, preemption: Preemption, random: Random) -> None:
+    def __init__(self, pending: Pending, consultations: Consultations, preemption: Preemption) -> None:
         self._pending = pending
         self._nodes = pending.cluster.nodes
         self._consultations = consultations
         self._preemption = preemption
-        self._random = random
+        self._random = pending.cluster.random
 
     def start(self, entry: Entry) -> None:
         self._guarded(entry, lambda: self._attempt(entry))

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Iterator
-from random import Random
 from typing import Any
 
 from scheduler.cache.change import Change, On
@@ -20,14 +19,14 @@ from scheduler.model.objects import ApiObject, Condition, Pod
 
 
 class Core:
-    def __init__(self, cluster: Cluster, policy: Policy, random: Random) -> None:
+    def __init__(self, cluster: Cluster, policy: Policy) -> None:
         self._pending = Pending(cluster, policy)
         self.cluster = cluster
         self.queue = self._pending.queue
         self.placements = self._pending.placements
         self._consultations = Consultations(self._pending)
         self._preemption = Preemption(self._pending, self._consultations)
-        self._cycle = Cycle(self._pending, self._consultations, self._preemption, random)
+        self._cycle = Cycle(self._pending, self._consultations, self._preemption)
         self._answers: deque[tuple[Consult, Verdict | Veto | Exception]] = deque()
         self._permits_asked_at = 0  # a count of changes
 
@@ -63,6 +62,10 @@ class Core:
     def node_rewritten(self, now: float) -> None:
         """A node was updated, perhaps only in fields that we do not read and an extender does."""
         self._at(now).wake_helped(Change(On.NodeUpdateAnnotation))
+
+    def changed(self, changes: list[Change], now: float) -> None:
+        """Of a plugin's own state."""
+        self._at(now).wake(changes)
 
     def refreshed(self, plugin: Plugin[Any], data: object, now: float) -> None:
         """Wakes the pods that the plugin rejected, and those on which it failed, perhaps for lack of data."""

@@ -228,7 +228,7 @@ class Attempt:
         failed = ~self._nodes.present
         for step in self.profile.filter if names else ():
             if not (step.custom or step.plugin in self._skipped):
-                failed |= step.method(self.signatures[step.plugin], self._nodes.all_rows)
+                failed |= step.bare(self.signatures[step.plugin], self._nodes.all_rows)
         return [] if failed.all() else names
 
     def diagnose(self) -> Diagnosis:

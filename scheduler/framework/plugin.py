@@ -107,11 +107,26 @@ class Plugin(Refreshing, Generic[Signature]):
         self.args = args
         self.cluster = cluster
         self.nodes = cluster.nodes
+        self.normalizes = self.extends("normalize_score")
         self.on_new_data: list[Callable[[], None]] = []
 
     @classmethod
     def extends(cls, method: str) -> bool:
         return getattr(cls, method, None) is not getattr(Plugin, method, None) and hasattr(Plugin, method)
+
+    @classmethod
+    def complete_args(cls, given: dict[str, Any], scheduler_name: str) -> dict[str, Any]:
+        """The args as they are then validated, shown and published."""
+        return given
+
+    @classmethod
+    def notes_on(cls, args: Any) -> list[str]:
+        """What is valid in the args, but probably not what their author wants."""
+        return []
+
+    def instrumented(self, point: str, method: Callable[..., Any]) -> Callable[..., Any]:
+        """Wraps what an attempt calls at a point, outside any kept answers. Trials and hints do not pass through it."""
+        return method
 
     def take(self, data: Any) -> None:
         """What `refresh` returned, on the scheduling thread."""

@@ -67,7 +67,7 @@ class Profile:
 
         self.deciders = [plugin for point in ("preFilter", "filter", "postFilter") for plugin in plugins[point]]
         judges = [*self.deciders, *plugins["preScore"], *plugins["score"]]
-        normalizers = [plugin for plugin in plugins["score"] if plugin.extends("normalize_score")]
+        normalizers = [plugin for plugin in plugins["score"] if plugin.normalizes]
         self.pre_enqueue = steps(plugins["preEnqueue"], "pre_enqueue")
         (self.queue_sort,) = steps(plugins["queueSort"], "queue_sort")
         self.sign = steps(list(dict.fromkeys(judges)), "sign")

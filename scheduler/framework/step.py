@@ -27,7 +27,8 @@ class Step:
         self.name = plugin.name
         self.custom = plugin.custom
         self.point = point
-        self.method = method
+        self.bare = method
+        self.method = plugin.instrumented(point, method)
         self.calls = 0
         self.failures = 0
         self._stopwatch = stopwatch

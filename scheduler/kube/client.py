@@ -34,6 +34,10 @@ class Status(msgspec.Struct):
     details: _Details = _Details()
 
 
+class MergePatch(dict[str, object]):
+    """A JSON merge patch, the only kind of merge that custom resources take."""
+
+
 class ApiError(BerthError):
     """`status` is 0 if no answer came. `about` is the object that the API server named; a gateway's 404 names none."""
 
@@ -83,7 +87,7 @@ class Client:
     async def request(
         self, method: str, path: str, body: object = None, guard: Callable[[], None] | None = None
     ) -> bytes:
-        """A query in `path` must already be URL-encoded. A PATCH is a strategic merge.
+        """A query in `path` must already be URL-encoded. A PATCH is a strategic merge, unless `body` is a `MergePatch`.
 
         `guard` runs at the last moment before the request leaves, and stops it by raising.
         """
@@ -188,12 +192,13 @@ class Client:
 
 def _encode(credentials: Credentials, method: str, path: str, body: object) -> bytes:
     content = b"" if body is None else msgspec.json.encode(body)
+    merge = "merge-patch+" if isinstance(body, MergePatch) else "strategic-merge-patch+"
     return (
         f"{method} {credentials.path_prefix}{quote(path, safe='/?&=%+')} HTTP/1.1\r\n"
         f"{credentials.headers}"
         f"User-Agent: berth/{__version__}\r\n"
         "Accept: application/json\r\n"
-        f"Content-Type: application/{'strategic-merge-patch+json' if method == 'PATCH' else 'json'}\r\n"
+        f"Content-Type: application/{merge if method == 'PATCH' else ''}json\r\n"
         f"Content-Length: {len(content)}\r\n\r\n"
     ).encode() + content
 

@@ -3,6 +3,7 @@
 import asyncio
 import random
 import time
+from collections import Counter
 from collections.abc import AsyncIterator
 from typing import Protocol
 from urllib.parse import urlencode
@@ -72,6 +73,9 @@ class Informer:
         self.kind = kind
         self.current = False  # listed, and watching
         self.failing_since: float | None = None
+        self.calls: Counter[str] = Counter()  # List or Watch
+        self.errors: Counter[str] = Counter()  # List, Watch or Watch.Event
+        self.events: Counter[str] = Counter()  # by type
         self._client = client
         self._listener = listener
         self._known: dict[str, ApiObject] = {}
@@ -94,13 +98,16 @@ class Informer:
                 else:
                     await asyncio.sleep(next(delays))
             except ApiError as error:
+                self.errors["Watch.Event" if self.current else "Watch" if self._version else "List"] += 1
+                if self.kind.optional and error.status == 404:
+                    error = ApiError(404, f"the cluster does not serve {self.kind.name}; install its CRD")
                 if self.current and time.monotonic() - started > 1:
                     delays = retry_delays()
                 self.current = False
                 self.failing_since = self.failing_since or time.monotonic()
                 expired = error.status == 410 or "Too large resource version" in str(error)
                 if self._may_give_up and not (expired or (error.status and error.passing)):
-                    raise
+                    raise error
                 if expired:
                     self._version = ""
                 log.warning("watch_interrupted", kind=self.kind.name, error=str(error))
@@ -111,6 +118,7 @@ class Informer:
             self._deliver(subject, None)
 
     async def _list(self) -> None:
+        self.calls["List"] += 1
         vanished = dict(self._known)
         async for items, version in list_pages(self._client, self.kind):  # noqa: B007 (the last page's is kept)
             for raw in items:
@@ -122,6 +130,7 @@ class Informer:
         self._version = version
 
     async def _watch(self, *, resumed: bool) -> None:
+        self.calls["Watch"] += 1
         query = {
             "watch": "true",
             "resourceVersion": self._version,
@@ -151,6 +160,7 @@ class Informer:
         if event.type == "ERROR":
             status = json.decode(event.object, type=Status)
             raise ApiError(status.code, status.message)
+        self.events[event.type] += 1
         if event.type == "BOOKMARK":
             self._version = _decode_object(event.object).metadata.resource_version
             return

@@ -8,7 +8,7 @@ from msgspec import json
 
 from scheduler.kube.client import ApiError, Client
 from scheduler.kube.credentials import Target
-from scheduler.live.kopf_watch import Watched, events
+from scheduler.kube.kopf_watch import Watched, events
 from scheduler.model.errors import InputError
 
 KEY = "config.yaml"

@@ -37,6 +37,14 @@ class Feed:
     def current(self) -> bool:
         return all(informer.current for informer, _ in self._running.values())
 
+    @property
+    def has_listed(self) -> bool:
+        """Unlike `current`, it stays true while a watch is briefly broken."""
+        return all(informer.current or informer.failing_since for informer, _ in self._running.values())
+
+    def informers(self) -> dict[str, Informer]:
+        return {kind.plural: informer for kind, (informer, _) in self._running.items()}
+
     def watches(self, kind: Kind) -> bool:
         return kind in self._running
 

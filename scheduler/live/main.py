@@ -3,10 +3,11 @@
 import asyncio
 import gc
 import signal
-from contextlib import aclosing
+from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass, replace
 
 import uvloop
+from aiohttp import web
 
 from scheduler.config.load import default_configuration, lease_hazard, parse_configuration
 from scheduler.config.profiles import Registry
@@ -14,7 +15,7 @@ from scheduler.config.schema import Configuration
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import Target
 from scheduler.kube.lease import LeaseSettings
-from scheduler.live.endpoints import serving
+from scheduler.live.endpoints import listening, probes
 from scheduler.live.service import Service
 from scheduler.model.duration import seconds
 from scheduler.model.errors import BerthError, InputError
@@ -25,8 +26,8 @@ class Options:
     target: Target
     config: Configuration | None
     config_map: tuple[str, str] | None  # an empty namespace means our own
-    host: str
-    port: int
+    listen: tuple[str, int]
+    agent_listen: tuple[str, int]
 
 
 class _StoppedError(Exception):
@@ -64,10 +65,13 @@ async def _run(options: Options, registry: Registry) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         service = Service(client, config, registry, _lease(config, own_namespace), tasks)
-        async with (
-            aclosing(service.consulter),
-            serving(options.host, options.port, service.metrics.registry, lambda: service.ready),
-        ):
+        async with aclosing(service.consulter), AsyncExitStack() as servers:
+            runner = probes(service.metrics.registry, lambda: service.ready)
+            await servers.enter_async_context(listening(runner, *options.listen, "--listen"))
+            host, agent_port = options.agent_listen
+            for setting, (port, handler) in service.autoscale.servers(agent_port).items() if service.autoscale else ():
+                runner = web.ServerRunner(web.Server(handler, access_log=None), shutdown_timeout=1)
+                await servers.enter_async_context(listening(runner, host, port, setting))
             running = tasks.create_task(service.run())
             if options.config_map:
                 tasks.create_task(reload.follow(service, source, target, registry))

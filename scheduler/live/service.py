@@ -5,13 +5,14 @@ import socket
 import time
 import uuid
 from collections.abc import Iterator
-from random import Random
+from typing import TYPE_CHECKING
 
 import structlog
 
+from scheduler.cache.change import Change
 from scheduler.cache.cluster import Cluster
 from scheduler.config.load import build_policy, notes
-from scheduler.config.profiles import Registry
+from scheduler.config.profiles import Registry, enabled_names
 from scheduler.config.published import published
 from scheduler.config.schema import Configuration
 from scheduler.core.actions import UNSCHEDULABLE, Action, Bind, Consult, Evict
@@ -33,7 +34,12 @@ from scheduler.live.refresher import Refresher
 from scheduler.live.reporter import Reporter
 from scheduler.live.watchdog import watch_for_hangs
 from scheduler.live.webhook_objects import WebhookObjects
+from scheduler.model.errors import InputError
 from scheduler.model.objects import Pod
+from scheduler.registry import ENFORCER
+
+if TYPE_CHECKING:
+    from scheduler.autoscale.service import Autoscale
 
 log = structlog.get_logger()
 
@@ -69,7 +75,7 @@ class Service:
         self._decisions = 0
 
         cluster = Cluster()
-        self._core = Core(cluster, build_policy(config, registry, cluster), Random())
+        self._core = Core(cluster, build_policy(config, registry, cluster))
         self._writer = Writer(client, lambda: self._leading() or self._handed_over)
         self.events = EventRecorder(self._writer, identity)
         self._refresher = Refresher(self._core, tasks, self._wakeup.set)
@@ -82,6 +88,23 @@ class Service:
         self._webhook_objects = WebhookObjects(
             client, self._core, self.consulter.transport, self.events, self._feed.wake
         )
+        self.autoscale = self._autoscale() if _enforces(config) else None
+
+    def _autoscale(self) -> "Autoscale":
+        from scheduler.autoscale.host import Host
+        from scheduler.autoscale.service import Autoscale
+
+        core, feed = self._core, self._feed
+        parts = feed.informers, self._client.target, self._writer, self.metrics.registry
+        return Autoscale(Host(core.cluster, core.placements, self._in_charge, feed.synced, self._changed, *parts))
+
+    def _in_charge(self) -> bool:
+        return self._leading() and self._feed.current
+
+    def _changed(self, changes: list[Change]) -> None:
+        if changes:
+            self._core.changed(changes, time.monotonic())
+            self._wakeup.set()
 
     async def run(self) -> None:
         self.consulter.prepare(self._core.policy)
@@ -96,6 +119,8 @@ class Service:
         for work in (self._decide_forever, self._flush_forever, self._reporter.run, self.events.run):
             self._tasks.create_task(work())
         self._tasks.create_task(self._webhook_objects.run())
+        if self.autoscale:
+            self.autoscale.start(self._tasks)
         if not self._elector:
             self._take_office()
             return
@@ -104,6 +129,8 @@ class Service:
 
     @property
     def ready(self) -> bool:
+        if self.autoscale and not (self._leading() and self._feed.has_listed):  # agents call the newest Ready pod
+            return False
         return self._synced and not self._blind()
 
     def _blind(self) -> bool:
@@ -118,6 +145,8 @@ class Service:
         log.warning("stopped_leading", lease=elector.settings.name)
         self._in_office = False
         self.events.set_open(False)
+        if self.autoscale:
+            self.autoscale.left_office()
         await self._abandon_work()
         self._core.start_over(time.monotonic())
 
@@ -133,8 +162,12 @@ class Service:
         """Finishes the bindings in flight while `running` still renews the Lease, and then hands over."""
         self._stopping = True
         log.info("stopping")
+        if self.autoscale:
+            self.autoscale.stopped = True
         await within(_FINISH_BINDINGS_SECONDS, self._binder.finished())
         unsettled = await self._abandon_work()
+        if self.autoscale:
+            self.autoscale.stop_writing()
         self._handed_over = self._leading()  # only Events are left, which cannot conflict with the next leader
         running.cancel()
         await asyncio.wait([running])
@@ -148,6 +181,8 @@ class Service:
 
     async def reconfigure(self, config: Configuration) -> None:
         """Raises, and changes nothing, if the new plugins need objects that we may not read."""
+        if _enforces(config) != _enforces(self.config):
+            raise InputError(f"enabling or disabling {ENFORCER} needs a restart")
         policy = build_policy(config, self._registry, self._core.cluster)
         for kind in policy.watches:
             if not self._feed.watches(kind):
@@ -176,6 +211,8 @@ class Service:
     def _take_office(self) -> None:
         log.info("started_leading", profiles=list(self._core.policy.profiles))
         self._in_office = True
+        if self.autoscale:
+            self.autoscale.took_office()
         self._wakeup.set()
 
     def _pod_settled(self, pod: Pod) -> None:
@@ -209,7 +246,7 @@ class Service:
                 await (asyncio.sleep(0) if wait <= 0 else within(wait, self._wakeup.wait()))
 
     def _may_decide(self) -> bool:
-        return self._leading() and self._feed.current and not (self._backed_up() or self._stopping)
+        return self._in_charge() and not (self._backed_up() or self._stopping)
 
     def _backed_up(self) -> bool:
         return self._binder.full or self._evictor.congested
@@ -265,3 +302,7 @@ class Service:
             await asyncio.sleep(_FLUSH_SECONDS)
             self._core.flush(time.monotonic())
             self._wakeup.set()
+
+
+def _enforces(config: Configuration) -> bool:
+    return any(ENFORCER in enabled_names(profile) for profile in config.profiles)

@@ -49,7 +49,7 @@ class StateCollector(Collector):
         sizes = {("nodes",): core.cluster.nodes.count, ("pods",): len(core.cluster.pods)}
         yield family("plugin_method_calls_total", "Attempts that reached it.", ["plugin", "method"], self._calls)
         yield family("plugin_method_failures_total", "Errors that it raised.", ["plugin", "method"], self._failures)
-        post_filters = sum(count for (_, point), count in self._calls.items() if point == "PostFilter")
+        post_filters = max((count for (_, point), count in self._calls.items() if point == "PostFilter"), default=0)
         yield family("preemption_attempts_total", "Attempts that reached PostFilter.", [], {(): post_filters})
         yield family("reserve_denied_total", "Chosen nodes refused after all.", ["plugin"], self._denials)
         yield family("queue_incoming_pods_total", "Pods added to a queue, by cause.", ["queue", "event"], incoming)

@@ -55,7 +55,7 @@ class WebhookObjects:
                 await within(_RETRY_SECONDS if self._problem else _RESYNC_SECONDS, self._stale.wait())
 
     async def _watch(self) -> None:
-        kopf_watch = await asyncio.to_thread(import_module, "scheduler.live.kopf_watch")  # it takes half a second
+        kopf_watch = await asyncio.to_thread(import_module, "scheduler.kube.kopf_watch")  # it takes half a second
         async for _ in kopf_watch.events(self._client.target, kopf_watch.Watched(WEBHOOK.api_version, WEBHOOK.plural)):
             self._stale.set()
 

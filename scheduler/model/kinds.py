@@ -11,7 +11,7 @@ from msgspec import Raw, ValidationError, json
 from scheduler.model import parse_storage, wire, wire_storage
 from scheduler.model.endpoints import WEBHOOK_KIND, WireWebhook, parse_webhook
 from scheduler.model.errors import FieldError
-from scheduler.model.objects import ApiObject, Budget, Namespace, Node, Workload, kept_annotations
+from scheduler.model.objects import Annotated, ApiObject, Budget, Namespace, Node, Workload, kept_annotations
 from scheduler.model.parse_pod import parse_pod
 from scheduler.model.parse_rules import parse_selector
 from scheduler.model.quantity import INT64_MAX, to_amount
@@ -33,6 +33,9 @@ class Kind:
     @property
     def path(self) -> str:
         return f"/{'apis' if '/' in self.api_version else 'api'}/{self.api_version}/{self.plural}"
+
+    def path_in(self, namespace: str) -> str:
+        return f"{self.path.rpartition('/')[0]}/namespaces/{namespace}/{self.plural}" if self.namespaced else self.path
 
     def read(self, raw: Raw | bytes) -> tuple[ApiObject, str]:
         """The object and its resource version."""
@@ -76,6 +79,11 @@ def _budget(budget: wire.Budget) -> Budget:
     return Budget(
         *identity, selector, status.disruptions_allowed, frozenset(status.disrupted_pods), meta.resource_version
     )
+
+
+def _annotated(kind: str, subject: wire.Object) -> Annotated:
+    meta = subject.metadata
+    return Annotated(meta.uid, kind, intern(meta.namespace), meta.name, kept_annotations(meta), meta.resource_version)
 
 
 def _workload_kind(name: str, api_version: str, shape: type[wire.Object]) -> Kind:
@@ -138,5 +146,13 @@ WEBHOOK = Kind(
     namespaced=False,
     optional=True,
 )
+VIRTUAL_MACHINE = Kind(
+    "VirtualMachine",
+    "vm.neon.tech/v1",
+    "virtualmachines",
+    json.Decoder(wire.Object),
+    partial(_annotated, "VirtualMachine"),
+    optional=True,
+)
 _STORAGE = (CLAIM, VOLUME, STORAGE_CLASS, CSI_DRIVER, CSI_NODE, CAPACITY, ATTACHMENT)
-KINDS = {kind.name: kind for kind in (NODE, NAMESPACE, *WORKLOADS, BUDGET, *_STORAGE, WEBHOOK, POD)}
+KINDS = {kind.name: kind for kind in (NODE, NAMESPACE, *WORKLOADS, BUDGET, *_STORAGE, WEBHOOK, VIRTUAL_MACHINE, POD)}

@@ -32,6 +32,7 @@ class Requests(Value, frozen=True):
     # another for the pods already on a node (`resident`); the two differ only with pod-level resources.
     incoming: Amounts = ()
     resident: Amounts = ()
+    containers: tuple[int, int] = (0, 0)  # the plain sum of CPU and of memory, without init containers or overhead
 
 
 class PodSpec(Struct, frozen=True, eq=False, gc=False):
@@ -85,6 +86,8 @@ class Pod(Struct, frozen=True, eq=False, gc=False):
     node_name: str = ""
     version: str = ""
     controller: tuple[str, str] | None = None  # kind and name
+    owners: tuple[wire.Owner, ...] = ()  # those that are custom resources
+    created: str = ""  # RFC 3339, in UTC
     claims: tuple[str, ...] = ()  # here and not in the spec, since a StatefulSet's replicas differ in them
     ephemeral_claims: tuple[str, ...] = ()  # those of `claims` that are made for this pod
     disks: tuple[Disk, ...] = ()
@@ -115,7 +118,7 @@ class Pod(Struct, frozen=True, eq=False, gc=False):
         """Whether any scheduler must judge the two alike."""
         same_spec = self.spec is other.spec or astuple(self.spec) == astuple(other.spec)
         same_marks = (self.labels, self.annotations) == (other.labels, other.annotations)
-        return same_spec and same_marks and self.controller == other.controller
+        return same_spec and same_marks and (self.controller, self.owners) == (other.controller, other.owners)
 
 
 def selects(query: PodQuery, pod: Pod | None) -> bool:
@@ -146,6 +149,13 @@ class Record(Struct, frozen=True, gc=False):
 
 class Namespace(Record, frozen=True):
     labels: Labels
+
+
+class Annotated(Record, frozen=True):
+    """A custom resource of which only the annotations matter."""
+
+    annotations: Labels
+    version: str
 
 
 class Workload(Record, frozen=True):

@@ -51,10 +51,12 @@ def parse_pod(pod: wire.Pod) -> Pod:
             preempted = (each.status, each.reason) == ("True", "PreemptionByScheduler")
         elif each.type == "PodResizePending":
             resize_infeasible = each.reason == "Infeasible"
-    controller = None
+    controller, owners = None, list[wire.Owner]()
     for owner in meta.owner_references:
         if owner.controller and (owner.api_version, owner.kind) in _CONTROLLERS:
             controller = intern(owner.kind), intern(owner.name)
+        elif "." in owner.api_version:
+            owners.append(owner)
 
     statuses = status.init_container_statuses + status.container_statuses
     fields_read = _encode((namespace, pod.spec, statuses, resize_infeasible))
@@ -68,6 +70,8 @@ def parse_pod(pod: wire.Pod) -> Pod:
         node_name=node_name,
         version=meta.resource_version,
         controller=controller,
+        owners=tuple(owners),
+        created=meta.creation_timestamp or "",
         claims=tuple(claims),
         ephemeral_claims=tuple(filter(claims.get, claims)),
         disks=tuple(disks),

@@ -31,10 +31,12 @@ def pod_requests(spec: wire.PodSpec, statuses: Iterable[wire.ContainerStatus], r
 
     real = total({}, pod_level)
     still_missing = {name: milli for name, milli in _ASSUMED.items() if not (pod_level and name in real)}
+    summed = _sum(asked[len(spec.init_containers) :])
     return Requests(
         amounts=_amounts(real, _is_counted),
         incoming=_amounts(total(_ASSUMED, {}), _is_counted),
         resident=_amounts(total(still_missing, pod_level), _ASSUMED.__contains__),
+        containers=(to_amount("cpu", summed.get("cpu", 0)), to_amount("memory", summed.get("memory", 0))),
     )
 
 

@@ -76,7 +76,8 @@ def explain(pod: Pod, profile: Profile, ask: Ask = never_asked) -> Explanation:
         try:
             result.message = why_unsupported(pod)
             if not result.message:
-                _judge(Hearing(profile, replace(pod, node_name="")), ask, verdicts, result)
+                ours = replace(pod, node_name="", spec=replace(pod.spec, scheduler_name=profile.name))
+                _judge(Hearing(profile, ours), ask, verdicts, result)
                 return result
         except PluginError as error:
             result = Explanation(pod, profile.name, str(error), failures=[error])

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterator
-from random import Random
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -17,7 +16,7 @@ from scheduler.model.objects import PodSpec
 from scheduler.offline.manifests import Snapshot
 from scheduler.offline.outside import Ask, never_asked
 
-_SEED = 0  # for ties, so that the same files always give the same answer
+_SEED = 0  # for ties and plugins, so that the same files always give the same answer
 
 
 class Outcome(Struct, gc=False, omit_defaults=True):
@@ -33,7 +32,8 @@ def simulate(
     snapshot: Snapshot, policy: Policy, cluster: Cluster, ask: Ask = never_asked
 ) -> tuple[list[Outcome], list[PluginError]]:
     """One outcome for each pod that was pending, in the order of the files; and every failure of a plugin."""
-    core = Core(cluster, dataclasses.replace(policy, extenders=()), Random(_SEED))
+    core = Core(cluster, dataclasses.replace(policy, extenders=()))
+    cluster.random.seed(_SEED)
     snapshot.load_into(cluster)
     outcomes: dict[str, Outcome] = {}
     adopted: dict[PodSpec, PodSpec] = {}

@@ -81,10 +81,7 @@ class ControlPlane:
 
 
 def _collection(manifest: Manifest) -> str:
-    kind = KINDS[manifest["kind"]]
-    if not kind.namespaced:
-        return kind.path
-    return f"{kind.path.rpartition('/')[0]}/namespaces/{manifest['metadata'].get('namespace', 'default')}/{kind.plural}"
+    return KINDS[manifest["kind"]].path_in(manifest["metadata"].get("namespace", "default"))
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """The core, driven by manifests and a clock that the test moves."""
 
 import json
-from random import Random
 
 from scheduler.cache.cluster import Cluster
 from scheduler.config.load import build_policy, parse_configuration
@@ -25,7 +24,8 @@ def policy_for(cluster, profiles=(), plugins=(), **fields):
 
 def core_with(*manifests, profiles=(), plugins=(), **fields):
     cluster = Cluster()
-    core = Core(cluster, policy_for(cluster, profiles, plugins, **fields), Random(0))
+    core = Core(cluster, policy_for(cluster, profiles, plugins, **fields))
+    cluster.random.seed(0)
     see(core, *manifests)
     return core
 

@@ -20,6 +20,7 @@ class Watched(NamedTuple):
     plural: str
     namespace: str = ""  # all of them
     field_selector: str = ""
+    label_selector: str = ""
 
 
 async def events(target: Target, watched: Watched) -> AsyncIterator[kopf.RawEvent]:
@@ -61,6 +62,8 @@ def _watch(target: Target, watched: Watched, deliver: Callable[[kopf.RawEvent], 
         settings = _settings()
         if watched.field_selector:
             settings.watching.field_selectors[group, version, watched.plural] = watched.field_selector
+        if watched.label_selector:
+            settings.watching.label_selectors[group, version, watched.plural] = watched.label_selector
         operator = kopf.operator(
             registry=registry,
             settings=settings,
