@@ -19,6 +19,7 @@ lint: .venv/.ready ## Check style, types and layers
 
 bench: .venv/.ready ## Race kube-scheduler; ARGS=--help shows the options
 	@$(BIN)/python -m benchmarks.drain $(ARGS)
+	$(if $(ARGS),,@$(BIN)/python -m benchmarks.neon)
 
 deploy: .venv/.ready ## Generate deploy/ from the chart
 	$(BIN)/python deploy/generate.py > deploy/berth.yaml

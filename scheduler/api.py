@@ -8,12 +8,14 @@ from scheduler.custom.views import NodeView, PodView
 from scheduler.framework.attempt import Attempt, Diagnosis
 from scheduler.framework.plugin import SKIP, Api, Only, Plugin, PluginArgs, Reads, Refusal, Rejection, Remedy, Wait
 from scheduler.framework.victims import Candidate
+from scheduler.model.calls import ApiError, MergePatch
 from scheduler.model.errors import FieldError
 from scheduler.model.objects import Pod
 
 __all__ = [
     "SKIP",
     "Api",
+    "ApiError",
     "Attempt",
     "Candidate",
     "Change",
@@ -22,6 +24,7 @@ __all__ = [
     "FieldError",
     "Ints",
     "Mask",
+    "MergePatch",
     "NodePlugin",
     "NodeView",
     "On",

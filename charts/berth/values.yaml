@@ -19,6 +19,20 @@ webhooks:
   # Installs KubeAdmiral's SchedulerPluginWebhookConfiguration. A webhook whose spec is in config does not need it.
   installCRD: false
 
+# Replaces Neon's autoscale-scheduler: see docs/neon.md. Install it in kube-system.
+neon:
+  enabled: false
+  # Holds Neon's autoscale-enforcer-config.json, which is read unless config gives AutoscaleEnforcer args.
+  configMap: scheduler-plugin-config
+  agentPort: 10299
+  # In place of port.
+  metricsPort: 9100
+  networkPolicy: true
+  # Who may reach agentPort.
+  agents:
+    - podSelector:
+        matchLabels: {name: autoscaler-agent}
+
 # One replica leads; the others keep warm caches.
 replicaCount: 2
 

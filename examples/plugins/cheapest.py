@@ -18,5 +18,5 @@ class Cheapest(NodePlugin):
         try:
             price = float(node.labels[self.args.label]) / node.allocatable["cpu"]
         except (KeyError, ValueError, ZeroDivisionError):
-            return None  # a node with no price comes last
+            return None  # a node with no price scores as the dearest
         return price if math.isfinite(price) else None

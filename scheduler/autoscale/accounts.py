@@ -34,7 +34,9 @@ class Account:
     metrics: object = None
     chosen: bool = False  # for a migration that has not yet begun
     vm_deleted: bool = False
-    in_doubt: bool = False  # a write failed, and may have been applied, so `vm` is not to be trusted
+    in_doubt: bool = (
+        False  # a write is under way or has failed, and may have been applied, so `vm` is not to be trusted
+    )
     rests: int = 0  # after migrations that failed
     rests_until: float = 0
 

@@ -13,8 +13,8 @@ from scheduler.autoscale.ledger import Key, Ledger
 from scheduler.autoscale.metrics import Metrics
 from scheduler.autoscale.recorder import Recorder
 from scheduler.autoscale.sizes import Size, to_json
-from scheduler.kube.client import ApiError
 from scheduler.kube.writer import NotLeaderError
+from scheduler.model.calls import ApiError
 from scheduler.model.errors import FieldError
 
 log = structlog.get_logger()

@@ -78,7 +78,7 @@ class AutoscaleEnforcer(Plugin[Demand]):
         return Demand(
             Size(min(cpu, SCORED_MAX + 1), min(mem, SCORED_MAX + 1)),
             self._largest_node(),
-            next(iter(account.runner.faults), "") if account.runner else "",
+            account.runner.unplaceable if account.runner else "",
             "" if self.ledger.is_ours(pod) else pod.spec.scheduler_name,
         )
 

@@ -8,8 +8,8 @@ import structlog
 
 from scheduler.autoscale.metrics import Metrics
 from scheduler.autoscale.settings import Settings
-from scheduler.kube.client import ApiError
 from scheduler.kube.writer import NotLeaderError, Writer
+from scheduler.model.calls import ApiError
 
 log = structlog.get_logger()
 

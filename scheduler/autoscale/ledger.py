@@ -112,8 +112,14 @@ class Ledger:
             return []
         return self._set_vm(subject, exists=new is not None)
 
+    def writing_to(self, vm: Key) -> None:
+        for account in self.by_vm.get(vm, {}).values():
+            account.in_doubt = True
+
     def vm_written(self, vm: Annotated) -> list[Change]:
         """The reply to a write of ours, which may come before the watch shows it, or after the VM's deletion."""
+        for account in self.by_vm.get((vm.namespace, vm.name), {}).values():
+            account.in_doubt = False
         known = self._vms.get((vm.namespace, vm.name))
         return self._set_vm(vm, exists=True) if known and known.uid == vm.uid else []
 

@@ -16,7 +16,7 @@ from scheduler.autoscale.jobs import Jobs
 from scheduler.autoscale.ledger import Key, Ledger
 from scheduler.autoscale.metrics import MIGRATIONS, Metrics
 from scheduler.autoscale.runners import MIGRATION_KIND
-from scheduler.kube.client import ApiError
+from scheduler.model.calls import ApiError
 from scheduler.model.kinds import VIRTUAL_MACHINE
 
 log = structlog.get_logger()

@@ -8,7 +8,7 @@ from scheduler.autoscale.grants import unrecorded
 from scheduler.autoscale.host import Host
 from scheduler.autoscale.jobs import Jobs
 from scheduler.autoscale.ledger import Key, Ledger
-from scheduler.kube.client import ApiError, MergePatch
+from scheduler.model.calls import ApiError, MergePatch
 from scheduler.model.kinds import VIRTUAL_MACHINE
 from scheduler.model.objects import Annotated
 
@@ -25,15 +25,11 @@ class Recorder:
 
     async def write(self, vm: Key, annotations: dict[str, str]) -> None:
         """In the VM's turn. Never to the pod: NeonVM's controller would delete from it what the VM lacks."""
-        accounts = list(self._ledger.by_vm.get(vm, {}).values())
-        for account in accounts:
-            account.in_doubt = True
+        self._ledger.writing_to(vm)
         path = f"{VIRTUAL_MACHINE.path_in(vm[0])}/{vm[1]}"
         patch = MergePatch(metadata={"annotations": annotations})
         written = VIRTUAL_MACHINE.read(await self._jobs.write(VIRTUAL_MACHINE.name, "PATCH", path, patch))[0]
         assert isinstance(written, Annotated)
-        for account in accounts:
-            account.in_doubt = False
         self._host.changed(self._ledger.vm_written(written))
 
     def check(self, vm: Key, *, just_bound: bool = False) -> None:

@@ -43,6 +43,7 @@ class Runner(NamedTuple):
     migration: str
     role: Literal["source", "target", ""]
     faults: list[str]
+    unplaceable: str  # the fault that keeps it off every node
 
 
 class _Cpus(Struct):
@@ -94,6 +95,7 @@ def runner_of(pod: Pod) -> Runner | None:
         approved = recorded_size(APPROVED, marks.get(APPROVED))
     except FieldError as error:
         faults.append(str(error))
+    unplaceable = faults[0] if faults else ""  # bounds only refine a guess
     try:
         bounds = _bounds(marks[_BOUNDS]) if _BOUNDS in marks else None
     except FieldError as error:
@@ -109,6 +111,7 @@ def runner_of(pod: Pod) -> Runner | None:
         migration=migration.name if migration else "",
         role=("target" if migration.controller else "source") if migration else "",
         faults=faults,
+        unplaceable=unplaceable,
     )
 
 

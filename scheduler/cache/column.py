@@ -77,8 +77,8 @@ class Column(Generic[V]):
         """`function` of each row's value, called once per distinct value."""
         codes = self.codes[rows]
         if len(codes) < len(self.values):
-            return np.array([function(self.values[code]) for code in codes.tolist()], np.int64)
-        return np.array([function(value) for value in self.values], np.int64)[codes]
+            return _numbers([function(self.values[code]) for code in codes.tolist()])
+        return _numbers([function(value) for value in self.values])[codes]
 
     def sums(self, per_row: Ints, where: Mask | None = None) -> Ints:
         """The sum of `per_row` for each code."""
@@ -93,3 +93,9 @@ class Column(Generic[V]):
         sums = self.sums(per_row)
         sums[MISSING] = 0
         return sums.take(self.codes.take(rows))
+
+
+def _numbers(values: list[int]) -> Ints:
+    """A user's function may return fractions, which must not be cut."""
+    array = np.array(values)
+    return array if array.dtype.kind == "f" and values else array.astype(np.int64, copy=False)

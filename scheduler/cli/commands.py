@@ -17,6 +17,7 @@ from scheduler.cli.text import complain, counted, show
 from scheduler.config import load
 from scheduler.config.schema import Configuration
 from scheduler.core.policy import Policy
+from scheduler.framework.faults import PluginError
 from scheduler.model.errors import InputError
 from scheduler.model.objects import Pod
 from scheduler.offline import files
@@ -112,7 +113,7 @@ def simulate_files(paths: list[str], namespace: str, rules: Rules, as_json: bool
         policy = load.build_policy(rules.for_deciding(), rules.registry, cluster)
         snapshot = _read(paths, namespace)
         _note_unserved([pod for pod in snapshot.pods if not pod.node_name], policy)
-        with _reaching_out(policy) as ask:
+        with _reaching_out(policy, unrefreshed := list[PluginError]()) as ask:
             outcomes, failures = simulate(snapshot, policy, cluster, ask)
     for plugin, count in Counter(error.plugin for error in failures if error.plugin).items():
         first = next(error for error in failures if error.plugin == plugin)
@@ -123,19 +124,22 @@ def simulate_files(paths: list[str], namespace: str, rules: Rules, as_json: bool
         _show_json(render.simulation_data(outcomes))
     else:
         show(render.simulation_text(outcomes))
-    return 2 if snapshot.problems else int(check and any(outcome.node is None for outcome in outcomes))
+    went_wrong = bool(failures or unrefreshed) or any(outcome.node is None for outcome in outcomes)
+    return 2 if snapshot.problems else int(check and went_wrong)
 
 
 def _plugins_print_to_stderr() -> AbstractContextManager[object]:
     return redirect_stdout(sys.stderr)
 
 
-def _reaching_out(policy: Policy) -> AbstractContextManager[Ask]:
+def _reaching_out(policy: Policy, failures: list[PluginError] | None = None) -> AbstractContextManager[Ask]:
     if policy.webhooks or any(plugin.custom for profile in policy.profiles.values() for plugin in profile.plugins):
         gc.freeze()
         gc.enable()  # unlike our own code, these make cycles
     for error in refresh_once(policy):
         complain(str(error))
+        if failures is not None:
+            failures.append(error)
     return asking_webhooks(policy)
 
 

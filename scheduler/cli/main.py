@@ -166,7 +166,9 @@ def simulate(
     config: Config = None,
     plugins: Plugins = None,
     neon_config: NeonConfig = None,
-    check: Annotated[bool, typer.Option("--check", help="Exit with status 1 if a pod stays pending.")] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit with status 1 if a pod stays pending or a plugin fails.")
+    ] = False,
     output: Format = Output.text,
     namespace: Namespace = None,
 ) -> None:

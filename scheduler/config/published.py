@@ -8,23 +8,25 @@ from msgspec import json
 
 from scheduler.config.profiles import NOT_BUILT, RETIRED
 from scheduler.config.schema import ProfileConfig
+from scheduler.framework.remotes import WEBHOOK_PREFIX
 
 _WITHHELD = "(withheld)"
 _SECRET_KEY = re.compile(
-    r"(?i).*(token|password|secret|credentials?|authorization|key_?data|(api|access|private)_?key)"
+    r"(?i)token|passw|passphrase|secret|credential|authorization|key_?data|(api|access|private)_?key"
 )
+_SECRET_URL = re.compile(r"\w+://([^/]*@|.*\?)")  # with a login or a query
 
 
 def published(profiles: Sequence[ProfileConfig]) -> str:
     return json.encode(_withholding(json.decode(json.encode(profiles)))).decode()
 
 
-def _withholding(value: Any, key: str = "") -> Any:
+def _withholding(value: Any, is_secret: bool = False) -> Any:
     if isinstance(value, dict):
-        return {key: _withholding(item, key) for key, item in value.items()}
+        return {key: _withholding(item, is_secret or bool(_SECRET_KEY.search(key))) for key, item in value.items()}
     if isinstance(value, list):
-        return [_withholding(item, key) for item in value]
-    return _WITHHELD if isinstance(value, str) and _SECRET_KEY.fullmatch(key) else value
+        return [_withholding(item, is_secret) for item in value]
+    return _WITHHELD if isinstance(value, str) and (is_secret or _SECRET_URL.match(value)) else value
 
 
 def without_unusable(profiles: list[dict[str, Any]], known: Container[str]) -> dict[str, str]:
@@ -38,6 +40,10 @@ def without_unusable(profiles: list[dict[str, Any]], known: Container[str]) -> d
                 unusable[entry["name"]] = "this command lacks it; pass its file with --plugin"
             elif _WITHHELD.encode() in json.encode(entry):
                 unusable[entry["name"]] = "its credentials are not published; pass --config"
+            elif entry["name"].startswith(WEBHOOK_PREFIX) and any(
+                key.endswith("File") for key in entry.get("args", {}).get("tlsConfig", {})
+            ):
+                unusable[entry["name"]] = "its TLS files are on the scheduler's disk; pass --config"
         for refs in lists:
             refs[:] = [entry for entry in refs if entry["name"] not in unusable]
     return unusable

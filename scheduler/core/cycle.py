@@ -74,17 +74,17 @@ class Cycle:
 
     def _conclude(self, paused: Paused, answer: Verdict | Veto) -> None:
         """Goes on with an attempt that has its answer. The cluster may have moved meanwhile."""
-        entry, hearing, moved = paused.entry, paused.hearing, paused.version != self._consultations.version()
+        entry, hearing = paused.entry, paused.hearing
         hearing.accept(paused.question, answer)
-        has_new_room = moved and hearing.renew()
-        if not len(hearing.attempt.feasible):
-            if isinstance(answer, Verdict) and answer.kept:
-                entry.profile.reserve_denials.update(answer.reasons.keys())
-            if has_new_room:
-                self._pending.admit(entry)  # they were not asked about it, so evict nobody yet
-                return
+        if paused.version != self._consultations.version():
+            hearing.renew()
+        if isinstance(answer, Verdict) and answer.kept and not len(hearing.attempt.feasible):
+            entry.profile.reserve_denials.update(answer.reasons.keys())
+        if hearing.outdated:
+            self._pending.admit(entry)  # and evict nobody yet
+            return
         self._go_on(entry, hearing)
-        if moved and entry.place is Place.PARKED and any(isinstance(each, Remote) for each in entry.blockers):
+        if hearing.moved and entry.place is Place.PARKED and any(isinstance(each, Remote) for each in entry.blockers):
             self._pending.admit(entry)  # a change that it missed may alter their answer
 
     def _permit(self, entry: Entry, placement: Placement, refused: tuple[Step, Refusal] | None) -> None:

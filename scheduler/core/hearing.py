@@ -31,12 +31,15 @@ class Hearing:
         self._extenders = extenders
         self._nodes = profile.cluster.nodes
         self.attempt = Attempt(profile, pod)
+        self.moved = False  # the cluster, since the first question
+        self._has_new_room = False
         self.verdict: Verdict | None = None
         self.selection: Verdict | None = None
         self.relenting: list[Plugin[Any]] = []  # those that stood in the way of a remedy
         self._offered: list[str] | None = None  # the nodes that passed our filters when we first asked
         self._totals: dict[str, int] = {}  # as offered for selection
         self._vetted: tuple[Sequence[Candidate], Veto] | None = None
+        self._pods_then: dict[str, set[str]] = {}  # on each candidate's node, when it was offered
         self._refused: list[list[str]] = []  # candidates' nodes, by batch
 
     def question(self) -> Consult | None:
@@ -66,14 +69,21 @@ class Hearing:
             self.verdict = answer
             self._narrow(answer)
 
-    def renew(self) -> bool:
-        """Judges the pod again, since the cluster has moved. Returns whether a node fits that was never offered."""
+    def renew(self) -> None:
+        """Judges the pod again, since the cluster has moved."""
+        self.moved = True
         self.attempt = Attempt(self.attempt.profile, self.attempt.pod)
         fitting = self._nodes.names_of(self.attempt.feasible)
         if self.verdict:
             self._narrow(self.verdict)
         self._apply_selection()
-        return not set(fitting).issubset(self._offered or ())
+        self._has_new_room |= not set(fitting).issubset(self._offered or ())
+
+    @property
+    def outdated(self) -> bool:
+        """Whether no node is left only because one was never offered, or because those selected have filled."""
+        was_selected = self.selection is not None and bool(self.selection.kept)
+        return not len(self.attempt.feasible) and (self._has_new_room or was_selected)
 
     def _apply_selection(self) -> None:
         """Only a veto of them all makes the nodes unfit. Otherwise they keep their scores, and merely cannot win."""
@@ -126,12 +136,14 @@ class Hearing:
         vetoers = [each for each in self._extenders if each.preempt_verb]
         if self._vetted:
             (offered, veto), self._vetted = self._vetted, None
-            if chosen := self._best_left(offered, veto):
+            chosen = self._best_left(offered, veto)
+            if chosen and self._pods_on(chosen.node_name) >= self._pods_then[chosen.node_name]:
                 return Remedy("", [chosen])
-            self._refused.append([candidate.node_name for candidate in offered])
+            # If a pod has left the chosen node meanwhile, fewer victims may do, so it is looked at again.
+            self._refused.append([] if chosen else [candidate.node_name for candidate in offered])
             judges = [*(["Extender"] if vetoers else []), *(hook.name for stage in hooks for hook in stage)]
             self.relenting = [attempt.profile.remotes[judge] for judge in judges]
-            if not any(hooks) or len(self._refused) == _MOST_VETTINGS:
+            if not (any(hooks) or chosen) or len(self._refused) == _MOST_VETTINGS:
                 return _NO_CANDIDATE
         evictable = diagnosis.evictable.copy()
         evictable[self._nodes.rows_of(name for batch in self._refused for name in batch)] = False
@@ -141,8 +153,12 @@ class Hearing:
             self.relenting += tried
             return _NO_CANDIDATE if self._refused else remedy
         if attempt.every_candidate:
+            self._pods_then = {each.node_name: self._pods_on(each.node_name) for each in remedy.candidates}
             return Consult(attempt.pod, vetoers, hooks, candidates=remedy.candidates)
         return remedy
+
+    def _pods_on(self, node_name: str) -> set[str]:
+        return {pod.uid for row in self._nodes.rows_of([node_name]) for pod in self._nodes.pods(row)}
 
     def _best_left(self, offered: Sequence[Candidate], veto: Veto) -> Candidate | None:
         """The best candidate that they left, if evicting its victims would still let the pod in."""

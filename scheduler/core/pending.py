@@ -81,7 +81,7 @@ class Pending:
                 return
             entry.sort_key = entry.profile.queue_sort.call(entry.pod)
         except PluginError as error:
-            # Parked, since back-off would lead it past the check that failed.
+            entry.sort_key = None  # and parked, since back-off would lead it past the check that failed
             self.fail(entry, Condition(SCHEDULER_ERROR, str(error)), {}, cause=error)
             return
         if entry.queued_at is None:
@@ -134,8 +134,9 @@ class Pending:
         self.outbox.append(Unplaced(pod, entry.profile, told, cause, unseen))
 
     def parked_nominees(self, node_name: str) -> list[Entry]:
+        """Of those that have been admitted."""
         entries = (self.queue.entries.get(nominee.uid) for nominee in self.cluster.nominations.on(node_name))
-        return [entry for entry in entries if entry and entry.place is Place.PARKED]
+        return [entry for entry in entries if entry and entry.place is Place.PARKED and entry.sort_key is not None]
 
     def wake(self, changes: Iterable[Change]) -> None:
         for change in changes:

@@ -141,7 +141,7 @@ class Core:
         if not nominees:
             self._pending.freed.popleft()
             self._pending.wake_helped(change)
-        elif (nominee := nominees.pop(0)).place is Place.PARKED:
+        elif (nominee := nominees.pop(0)).place is Place.PARKED and nominee.sort_key is not None:
             self.queue.move(nominee, Place.OUT)
             self._cycle.start(nominee)
 

@@ -10,20 +10,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scheduler.cache.arrays import Mask, Rows
+from scheduler.cache.change import On
 from scheduler.cache.cluster import Cluster
 from scheduler.framework.attempt import Attempt
-from scheduler.framework.faults import MOST_QUOTED, AnswerError, described
-from scheduler.framework.plugin import SKIP, Only, Plugin, Refusal, Rejection, Remedy, Wait
+from scheduler.framework.faults import AnswerError, described, quoted
+from scheduler.framework.plugin import SKIP, Only, Plugin, Reads, Refusal, Rejection, Remedy, Wait
 from scheduler.framework.trial import clears_the_way
 from scheduler.framework.victims import Candidate
 from scheduler.model.errors import FieldError, InputError
+from scheduler.model.kinds import KINDS
 
 Method = Callable[..., Any]
 
 _COROUTINES = ("pre_bind", "bind", "post_bind")
+_MEMBERS: list[tuple[str, str, Callable[[Any], bool]]] = [
+    ("refresh_seconds", "a number above 0", lambda value: isinstance(value, int | float) and value > 0),
+    ("wakes_on", "members of On, joined by |", lambda value: isinstance(value, On)),
+    ("reads", "a member of Reads", lambda value: isinstance(value, Reads)),
+    ("watches", "a tuple of kinds", lambda value: isinstance(value, tuple) and all(v in KINDS.values() for v in value)),
+]
 
 
-def checked(plugin: type[Plugin[Any]], name: str, file: str) -> type[Plugin[Any]]:
+def checked(plugin: type[Plugin[Any]], name: str, file: str, notes: list[str]) -> type[Plugin[Any]]:
     """Raises `InputError` for a class that could never work."""
 
     def construct(self: Plugin[Any], args: Any, cluster: Cluster) -> None:
@@ -34,17 +42,19 @@ def checked(plugin: type[Plugin[Any]], name: str, file: str) -> type[Plugin[Any]
             raise
         except (Exception, SystemExit) as error:
             raise InputError(f"plugin {name} failed to start: {described(error, file)}") from None
-        if not (isinstance(self.refresh_seconds, int | float) and self.refresh_seconds > 0):
-            raise InputError(f"plugin {name}: refresh_seconds must be a number above 0")
+        for member, wanted, is_valid in _MEMBERS:
+            if not is_valid(getattr(self, member)):
+                raise InputError(f"plugin {name}: {member} must be {wanted}")
 
     members: dict[str, Any] = {"__init__": construct, "custom": True, "source_file": file}
+    members["notes_on"] = staticmethod(lambda args: notes + plugin.notes_on(args))
     for method in (*_CHECKS, *_COROUTINES):
         function = getattr(plugin, method)
         if function is getattr(Plugin, method):
             continue
         if inspect.iscoroutinefunction(function) != (method in _COROUTINES):
             raise InputError(f"{method} {'must' if method in _COROUTINES else 'cannot'} be async")
-        members[method] = _guarded_coroutine(function) if method in _COROUTINES else _guarded(method, function)
+        members[method] = _guarded_coroutine(method, function) if method in _COROUTINES else _guarded(method, function)
     return type(name, (plugin,), members)
 
 
@@ -63,13 +73,16 @@ def _guarded(method: str, function: Method) -> Method:
     return guarded
 
 
-def _guarded_coroutine(function: Method) -> Method:
+def _guarded_coroutine(method: str, function: Method) -> Method:
     @wraps(function)
     async def guarded(self: Plugin[Any], *args: Any) -> Any:
         try:
-            return await function(self, *args)
+            answer = await function(self, *args)
         except SystemExit as error:
             raise RuntimeError("it tried to exit").with_traceback(error.__traceback__) from None
+        if not (answer is None or method == "post_bind" or (answer is SKIP and method == "bind")):
+            raise AnswerError(answer, f"None{' or SKIP' if method == 'bind' else ''}; raise to stop the binding")
+        return answer
 
     return guarded
 
@@ -79,7 +92,7 @@ def _returning(wanted: str, is_valid: Callable[[Any], bool]) -> Method:
         answer = function(plugin, *args)
         if not is_valid(answer):
             raise AnswerError(answer, wanted)
-        return answer
+        return Refusal(quoted(answer.reason)) if isinstance(answer, Refusal) else answer
 
     return check
 
@@ -102,7 +115,10 @@ def _is_room(answer: Any) -> bool:
 
 def _sign(plugin: Plugin[Any], function: Method, pod: object) -> Hashable:
     signature: Hashable = function(plugin, pod)
-    hash(signature)
+    try:
+        hash(signature)
+    except TypeError:
+        raise AnswerError(getattr(signature, "key", signature), "something hashable, such as a tuple") from None
     return signature
 
 
@@ -112,7 +128,7 @@ def _queue_sort(plugin: Plugin[Any], function: Method, pod: object) -> object:
     parts = key if isinstance(key, tuple) else (key,)
     if not all(isinstance(part, str | Real) and part == part for part in parts):
         raise AnswerError(key, "a number, a string or a tuple of those")
-    return tuple((isinstance(part, str), part) for part in parts)
+    return tuple(item for part in parts for item in (isinstance(part, str), part))
 
 
 def _with_a_node(plugin: Plugin[Any], rows: Rows) -> tuple[Mask, Rows]:
@@ -124,11 +140,11 @@ def _filter(plugin: Plugin[Any], function: Method, signature: Hashable, rows: Ro
     present, asked = _with_a_node(plugin, rows)
     answers: Iterable[Any] = function(plugin, signature, asked) or () if len(asked) else ()
     rejections = []
-    for each in answers:
+    for each in [answers] if isinstance(answers, Rejection) else answers:
         if not (isinstance(each, Rejection) and isinstance(each.reason, str) and _is_array(each.nodes, "b", asked)):
             raise AnswerError(each, "Rejections, each with a reason and a boolean per row")
         nodes = _per_row(each.nodes, present, bool)
-        rejections.append(Rejection(each.reason[:MOST_QUOTED], nodes, bool(each.eviction_helps)))
+        rejections.append(Rejection(quoted(each.reason), nodes, bool(each.eviction_helps)))
     return rejections
 
 
@@ -166,7 +182,8 @@ def _post_filter(plugin: Plugin[Any], function: Method, attempt: Attempt, diagno
         return None
     if not (isinstance(remedy, Remedy) and isinstance(remedy.note, str)):
         raise AnswerError(remedy, "None or a Remedy")
-    return Remedy(remedy.note[:MOST_QUOTED], [_sound(attempt, candidate) for candidate in remedy.candidates])
+    candidates = remedy.candidates if attempt.pod.spec.preempts else ()
+    return Remedy(quoted(remedy.note), [_sound(attempt, candidate) for candidate in candidates])
 
 
 def _sound(attempt: Attempt, candidate: Candidate) -> Candidate:

@@ -14,6 +14,8 @@ def fetch(plugin: Plugin[Any], run: Callable[[Coroutine[Any, Any, Any]], Any]) -
         data = run(data) if inspect.iscoroutine(data) else data
         if data is None:
             raise TypeError("it returned None, and must return the new data")
-    except (Exception, SystemExit) as error:
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # such as the CancelledError of a task of its own
         raise plugin.failure("Refresh", error) from None
     return data

@@ -1,13 +1,15 @@
 """From a user's file or an installed package to plugin classes."""
 
 import inspect
+import re
 import sys
+from collections.abc import Iterator
 from importlib.metadata import EntryPoint
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from msgspec.inspect import type_info
+from msgspec import json
 
 from scheduler.custom.checks import checked
 from scheduler.custom.node_plugin import NodePlugin
@@ -15,7 +17,7 @@ from scheduler.custom.per_node import per_node
 from scheduler.framework.faults import described, line_in
 from scheduler.framework.plugin import Plugin, PluginArgs
 from scheduler.framework.profile import POINTS
-from scheduler.model.errors import InputError
+from scheduler.model.errors import InputError, did_you_mean
 
 MAX_BYTES = 2**20  # what a ConfigMap can hold
 
@@ -29,12 +31,32 @@ def adopt(given: type, name: str = "") -> type[Plugin[Any]]:
         if not (isinstance(given.Args, type) and issubclass(given.Args, PluginArgs)):
             raise InputError("Args must be a subclass of PluginArgs")
         try:
-            type_info(given.Args)
+            json.schema(given.Args)
         except (TypeError, NameError) as error:
-            raise InputError(f"Args: {error}") from None
-        return checked(per_node(given) if issubclass(given, NodePlugin) else given, name, file)
+            raise InputError(f"Args may hold only what YAML can: {str(error).partition('.')[0]}") from None
+        notes = [f"plugin {name}: {note}" for note in _misspellings(given)]
+        return checked(per_node(given) if issubclass(given, NodePlugin) else given, name, file, notes)
     except InputError as error:
         raise InputError(f"plugin {name}: {error}") from None
+
+
+def _misspellings(given: type) -> Iterator[str]:
+    """Raises for a member of the other kind of plugin, since a rule would silently not apply."""
+    base = NodePlugin if issubclass(given, NodePlugin) else Plugin
+    own = {name for each in given.__mro__ if each not in base.__mro__ for name in vars(each) if name[0] != "_"}
+    if base is Plugin and "better" in own:
+        raise InputError("better is for a NodePlugin; a Plugin scales its scores in normalize_score")
+    for name in sorted(own.difference(dir(base))):
+        if base is NodePlugin and name in (
+            *set(POINTS.values()) - {"select"},
+            "pre_filter",
+            "unreserve",
+            "normalize_score",
+        ):
+            raise InputError(f"a NodePlugin has no {name}; that needs a subclass of Plugin")
+        unused = [each for each in dir(base) if each not in own]
+        if hint := did_you_mean(re.sub("^refresh_(interval|period|every).*", "refresh_seconds", name), unused, 0.85):
+            yield f"berth does not use {name}{hint}"
 
 
 def from_entry_point(entry_point: EntryPoint) -> type[Plugin[Any]]:

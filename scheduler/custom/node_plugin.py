@@ -15,7 +15,7 @@ class NodePlugin(Refreshing):
     """
 
     Args: ClassVar[type[PluginArgs]] = PluginArgs
-    # If set, `score` may return any number, or None for a node that should come last, and berth scales the results.
+    # If set, `score` may return any number, or None for the worst, and berth scales the results.
     better: ClassVar[Literal["higher", "lower"] | None] = None
 
     def __init__(self, args: Any) -> None:

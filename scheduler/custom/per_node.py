@@ -17,7 +17,7 @@ from scheduler.cache.cluster import Cluster
 from scheduler.custom.answers import Answers
 from scheduler.custom.node_plugin import NodePlugin
 from scheduler.custom.views import NodeView, NodeViews, PodView, view_of
-from scheduler.framework.faults import MOST_QUOTED, AnswerError
+from scheduler.framework.faults import AnswerError, quoted
 from scheduler.framework.plugin import MAX_SCORE, Plugin, Rejection
 from scheduler.framework.reasons import PASSED, by_reason
 from scheduler.model.errors import InputError
@@ -34,6 +34,7 @@ class _Question:
 
 class _PerNode(Plugin[_Question]):
     Rule: ClassVar[type[NodePlugin]]
+    keeps_answers: ClassVar[bool] = True  # `scheduler.testing` also tries without, to check the promise of `sign`
     costly = True
     wakes_on = (On.Node | On.AssignedPod | On.AssignedPodUpdateAnnotation) & ~On.NodeDelete
 
@@ -42,7 +43,7 @@ class _PerNode(Plugin[_Question]):
         self._rule = self.Rule(args)
         vars(self._rule).setdefault("args", args)
         self.refresh_seconds = self._rule.refresh_seconds
-        self._signed = self.extends("sign")
+        self._signed = self.extends("sign") and self.keeps_answers
         views = self._views = NodeViews(self.nodes)
         self._codes = {PASSED: 0}
         self._filters = Answers(self.nodes, views, self._reason_code, np.intp)
@@ -91,12 +92,13 @@ class _PerNode(Plugin[_Question]):
         return None if self._filters.reads_pods else ()
 
     def hint(self, question: _Question, change: Change) -> bool:
-        if change.what & On.Node:
-            if self._filters.reads_pods or not self._signed:  # eviction may help now, or it has state of its own
-                return True
-        elif not self._filters.reads_pods:
+        of_the_node = bool(change.what & On.Node)
+        if not (self.nodes.present[change.row] and (of_the_node or self._filters.reads_pods)):
             return False
-        return bool(self.nodes.present[change.row]) and not self._filters.afresh(question.pod, [change.row])[0]
+        if of_the_node and not self._signed:  # it may have state of its own
+            return True
+        passes = not self._filters.afresh(question.pod, [change.row])[0]
+        return passes or (of_the_node and self._filters.reads_pods)  # in which case eviction may help now
 
     def _reason_code(self, pod: PodView, node: NodeView) -> int:
         pod_reads = self._views.pod_reads
@@ -106,7 +108,7 @@ class _PerNode(Plugin[_Question]):
         if not (isinstance(reason, str) and reason):
             raise AnswerError(reason, "None or a reason")
         eviction_helps = self._views.pod_reads != pod_reads  # or else the node's pods played no part
-        return self._codes.setdefault((reason[:MOST_QUOTED], eviction_helps), len(self._codes))
+        return self._codes.setdefault((quoted(reason), eviction_helps), len(self._codes))
 
     def _number(self, pod: PodView, node: NodeView) -> float:
         score: Any = self._rule.score(pod, node)
@@ -117,7 +119,12 @@ class _PerNode(Plugin[_Question]):
                 return int(float(score) + 0.5)
         elif score is None and self.Rule.better:
             return math.nan
-        raise AnswerError(score, "a finite number or None" if self.Rule.better else f"a number from 0 to {MAX_SCORE}")
+        raise AnswerError(
+            score,
+            "a finite number or None"
+            if self.Rule.better
+            else f"a number from 0 to {MAX_SCORE}, unless `better` is set",
+        )
 
 
 def per_node(rule: type[NodePlugin]) -> type[Plugin[Any]]:

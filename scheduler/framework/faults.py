@@ -29,7 +29,14 @@ class NoDataError(Exception):
 
 class AnswerError(Exception):
     def __init__(self, answer: object, wanted: str) -> None:
-        super().__init__(f"it returned {reprlib.repr(answer)}, and must return {wanted}")
+        brief = reprlib.Repr()
+        brief.maxother = 100
+        super().__init__(f"it returned {brief.repr(answer)}, and must return {wanted}")
+
+
+def quoted(text: str) -> str:
+    """A plugin's words, within bounds, and without the lone surrogates that could not be sent anywhere."""
+    return text[:MOST_QUOTED].encode(errors="replace").decode()
 
 
 def redacted(text: str) -> str:
@@ -51,7 +58,7 @@ def described(error: BaseException, file: str) -> str:
     line = line_in(error, file)
     places = ([f"{Path(file).name}:{line}"] if line else []) + getattr(error, "__notes__", [])[-1:]
     kind = "" if isinstance(error, AnswerError | NoDataError) else f"{type(error).__name__}: "
-    text = redacted(f"{kind}{error}".removesuffix(": "))[:MOST_QUOTED]
+    text = quoted(redacted(f"{kind}{error}".removesuffix(": ")))
     return f"{text} ({', '.join(places)})" if places else text
 
 

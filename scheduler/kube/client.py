@@ -15,6 +15,7 @@ import msgspec
 
 from scheduler.kube.connection import Connection
 from scheduler.kube.credentials import Credentials, Target
+from scheduler.model.calls import ApiError, MergePatch
 from scheduler.model.errors import BerthError
 from scheduler.version import __version__
 
@@ -32,32 +33,6 @@ class Status(msgspec.Struct):
     code: int = 0
     message: str = ""
     details: _Details = _Details()
-
-
-class MergePatch(dict[str, object]):
-    """A JSON merge patch, the only kind of merge that custom resources take."""
-
-
-class ApiError(BerthError):
-    """`status` is 0 if no answer came. `about` is the object that the API server named; a gateway's 404 names none."""
-
-    def __init__(self, status: int, message: str, retry_after: float = 0, about: str = "") -> None:
-        advice = {401: "check the credentials", 403: "grant that permission, as the role in charts/berth does"}
-        needs_advice = status == 401 or (status == 403 and " cannot " in message)
-        super().__init__(f"{message}; {advice[status]}" if needs_advice else message)
-        self.status = status
-        self.retry_after = retry_after
-        self.about = about
-
-    @property
-    def unclear(self) -> bool:
-        """Whether the request may have been applied all the same."""
-        return self.status in (0, 408) or self.status >= 500
-
-    @property
-    def passing(self) -> bool:
-        """Whether the same request may succeed later."""
-        return self.unclear or self.status == 429
 
 
 def retry_delays(longest: float = 10) -> Iterator[float]:

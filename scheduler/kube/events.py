@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import structlog
 
-from scheduler.kube.client import ApiError, retry_delays
+from scheduler.kube.client import retry_delays
 from scheduler.kube.lease import micro_time
 from scheduler.kube.writer import NotLeaderError, Writer
+from scheduler.model.calls import ApiError
 
 log = structlog.get_logger()
 

@@ -11,8 +11,9 @@ from urllib.parse import urlencode
 import structlog
 from msgspec import DecodeError, Raw, Struct, field, json
 
-from scheduler.kube.client import ApiError, Client, Status, retry_delays
+from scheduler.kube.client import Client, Status, retry_delays
 from scheduler.model import wire
+from scheduler.model.calls import ApiError
 from scheduler.model.errors import FieldError
 from scheduler.model.kinds import Kind
 from scheduler.model.objects import ApiObject

@@ -14,7 +14,8 @@ from typing import Any
 
 import structlog
 
-from scheduler.kube.client import ApiError, Client
+from scheduler.kube.client import Client
+from scheduler.model.calls import ApiError
 
 log = structlog.get_logger()
 

@@ -4,7 +4,8 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from scheduler.kube.client import ApiError, Client, retry_delays
+from scheduler.kube.client import Client, retry_delays
+from scheduler.model.calls import ApiError
 
 
 class NotLeaderError(Exception):

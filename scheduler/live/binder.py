@@ -15,7 +15,7 @@ from scheduler.core.scheduler import Core
 from scheduler.framework.faults import PluginError
 from scheduler.framework.plugin import SKIP
 from scheduler.framework.step import Step
-from scheduler.kube.client import ApiError, retry_delays
+from scheduler.kube.client import retry_delays
 from scheduler.kube.writer import NotLeaderError, Writer
 from scheduler.live.background import Background
 from scheduler.live.consulter import Consulter
@@ -23,6 +23,7 @@ from scheduler.live.feed import Feed
 from scheduler.live.metrics import Metrics
 from scheduler.live.reporter import Reporter
 from scheduler.model import wire
+from scheduler.model.calls import ApiError
 from scheduler.model.kinds import POD
 from scheduler.remote.transport import RemoteError
 
@@ -155,10 +156,18 @@ class Binder:
                     return False
                 for step in bind.profile.bind:
                     if await self._run(step, bind) is not SKIP:
-                        return True
+                        return not step.custom or await self._confirm(step, bind)
                 raise PluginError("every Bind plugin skipped the pod")
         finally:
             self._count_ready(-1)
+
+    async def _confirm(self, step: Step, bind: Bind) -> bool:
+        """On a plugin's word alone, a pod that it forgot to bind would hold its room and wait for ever."""
+        complaint = f'running Bind plugin "{step.name}": it neither bound the pod nor returned SKIP'
+        outcome = await self._look(bind, PluginError(complaint, step.name))
+        if outcome is None:
+            raise PluginError(f'cannot tell whether plugin "{step.name}" bound the pod', step.name)
+        return outcome
 
     def _still_stands(self, bind: Bind, retry: bool, decided_at: float) -> bool:
         """Checks a decision again if it has aged, or if its claims may have been bound to other volumes since."""
@@ -197,5 +206,10 @@ class Binder:
         started = time.monotonic()
         try:
             return await asyncio.wait_for(pending, _PLUGIN_SECONDS[step.point])
+        except asyncio.CancelledError:
+            task = asyncio.current_task()
+            if task and task.cancelling():
+                raise
+            raise RuntimeError("it awaited something that was cancelled") from None
         finally:
             self._metrics.awaited(step, time.monotonic() - started)

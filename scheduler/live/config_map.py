@@ -6,9 +6,10 @@ from typing import Any
 
 from msgspec import json
 
-from scheduler.kube.client import ApiError, Client
+from scheduler.kube.client import Client
 from scheduler.kube.credentials import Target
 from scheduler.kube.kopf_watch import Watched, events
+from scheduler.model.calls import ApiError
 from scheduler.model.errors import InputError
 
 KEY = "config.yaml"

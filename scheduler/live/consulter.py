@@ -10,11 +10,12 @@ from scheduler.core.actions import Consult
 from scheduler.core.policy import Policy
 from scheduler.core.scheduler import Core
 from scheduler.framework.remotes import ExtenderConfig, Verdict, Veto
-from scheduler.kube.client import ApiError, Client
+from scheduler.kube.client import Client
 from scheduler.live.background import Background
 from scheduler.live.feed import Feed
 from scheduler.live.metrics import Metrics
 from scheduler.model import wire
+from scheduler.model.calls import ApiError
 from scheduler.model.objects import Pod
 from scheduler.remote.consultant import Consultant
 from scheduler.remote.extenders import Extenders

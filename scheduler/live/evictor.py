@@ -8,11 +8,12 @@ import structlog
 
 from scheduler.core.actions import Evict
 from scheduler.core.scheduler import Core
-from scheduler.kube.client import ApiError, retry_delays
+from scheduler.kube.client import retry_delays
 from scheduler.kube.writer import NotLeaderError, Writer
 from scheduler.live.background import Background
 from scheduler.live.feed import Feed
 from scheduler.live.reporter import Reporter, timestamp
+from scheduler.model.calls import ApiError
 from scheduler.model.objects import Pod
 
 log = structlog.get_logger()

@@ -7,11 +7,12 @@ import structlog
 
 from scheduler.config.load import parse_configuration
 from scheduler.config.profiles import Registry
-from scheduler.kube.client import ApiError, retry_delays
+from scheduler.kube.client import retry_delays
 from scheduler.kube.credentials import Target
 from scheduler.kube.events import Event, Subject
 from scheduler.live.config_map import ConfigMap
 from scheduler.live.service import Service
+from scheduler.model.calls import ApiError
 from scheduler.model.errors import BerthError
 
 log = structlog.get_logger()

@@ -10,9 +10,9 @@ import structlog
 from scheduler.core.actions import Bind, Evict, Unplaced, autoscaler_note
 from scheduler.core.scheduler import Core
 from scheduler.framework.faults import PluginError
-from scheduler.kube.client import ApiError
 from scheduler.kube.events import NOTE_BYTES, Event, EventRecorder, Subject, shortened
 from scheduler.kube.writer import NotLeaderError, Writer
+from scheduler.model.calls import ApiError
 from scheduler.model.objects import Condition, Pod
 
 log = structlog.get_logger()

@@ -13,11 +13,12 @@ import structlog
 from msgspec import Raw, json
 
 from scheduler.core.scheduler import Core
-from scheduler.kube.client import ApiError, Client
+from scheduler.kube.client import Client
 from scheduler.kube.events import Event, EventRecorder, Subject
 from scheduler.kube.informer import list_pages
 from scheduler.live.background import within
 from scheduler.model import wire
+from scheduler.model.calls import ApiError
 from scheduler.model.endpoints import WebhookRecord
 from scheduler.model.errors import InputError
 from scheduler.model.kinds import WEBHOOK

@@ -59,6 +59,9 @@ class WebhookSpec(Endpoint, frozen=True):
         super().check()
         if _PAYLOAD_VERSION not in self.payload_versions:
             raise FieldError("payloadVersions", f"must include {_PAYLOAD_VERSION}, the only one that exists")
+        for stage in ("filter", "score", "select"):
+            if "://" in self.path(stage):
+                raise FieldError(f"{stage}Path", "must be a path below urlPrefix, and not a whole address")
         if not (self.filter_path or self.score_path or self.select_path):
             raise FieldError("filterPath", "is missing; give at least one of filterPath, scorePath and selectPath")
 

@@ -7,10 +7,11 @@ from typing import Any
 
 from msgspec import json
 
-from scheduler.kube.client import ApiError, Client
+from scheduler.kube.client import Client
 from scheduler.kube.credentials import Target
 from scheduler.kube.informer import list_pages
 from scheduler.kube.lease import LEASE_LABEL, PROFILES_ANNOTATION
+from scheduler.model.calls import ApiError
 from scheduler.model.errors import FieldError
 from scheduler.model.kinds import KINDS, Kind
 from scheduler.offline.manifests import Snapshot

@@ -106,6 +106,8 @@ def _judge(hearing: Hearing, ask: Ask, verdicts: dict[int, NodeVerdict], result:
                 verdict.total += score
         result.failures = list(attempt.lost_scores.values())
         result.causes = [f"it would be placed without one score: {error}" for error in result.failures]
+        if later := dict.fromkeys(step.name for step in (*profile.reserve, *profile.permit) if step.custom):
+            result.causes.append(f"{', '.join(later)} may still hold it at Reserve or Permit, which only simulate runs")
         if hearing.selection:
             result.passed_over = {judge: sorted(names) for judge, names in hearing.selection.reasons.items() if names}
     else:

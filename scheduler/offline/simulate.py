@@ -68,6 +68,9 @@ def simulate(
     for uid, entry in core.queue.entries.items():
         if entry.place is Place.GATED:
             outcomes[uid].message = entry.gate
+        elif placement := core.placements.get(uid):
+            plugins = ", ".join(step.name for step in placement.deadlines)
+            outcomes[uid].message = f"it holds room on {placement.node_name}, and waits for the permit of {plugins}"
     return list(outcomes.values()), failures
 
 

@@ -83,16 +83,23 @@ class Transport:
         if call.endpoint not in self._prepared:
             self.prepare([(call.name, call.endpoint)])
         tls, server_name, seconds = self._prepared[call.endpoint]
-        url, limit = f"{call.endpoint.url_prefix.rstrip('/')}/{call.path}", MAX_REPLY_BYTES[call.kind]
+        (prefix, mark, query), limit = call.endpoint.url_prefix.partition("?"), MAX_REPLY_BYTES[call.kind]
+        url = f"{prefix.rstrip('/')}/{call.path}{mark}{query}"
         try:
             async with (
                 asyncio.timeout(seconds),
                 self._session.post(
-                    url, data=body, headers=call.headers, ssl=tls, server_hostname=server_name, allow_redirects=False
+                    url,
+                    data=body,
+                    headers=call.headers,
+                    ssl=tls,
+                    server_hostname=server_name,
+                    allow_redirects=call.kind == "webhook",
                 ) as response,
             ):
                 if response.status != 200:
-                    raise RemoteError(f"it answered {response.status}")
+                    where = f" for {response.url.path}" if response.status == 404 else ""
+                    raise RemoteError(f"it answered {response.status}{where}")
                 reply = bytearray()
                 async for chunk in response.content.iter_any():
                     reply += chunk
@@ -101,6 +108,8 @@ class Transport:
                 return bytes(reply)
         except TimeoutError:
             raise NoAnswerError(f"it did not answer within {seconds:g} s") from None
+        except aiohttp.TooManyRedirects:
+            raise RemoteError("it redirects without end") from None
         except aiohttp.ClientResponseError:
             raise RemoteError("its reply is not HTTP") from None
         except aiohttp.ClientConnectorError as error:  # whose own text holds an object's address in memory
@@ -122,7 +131,8 @@ def _prepare(name: str, endpoint: Endpoint) -> _Prepared:
 def _tls_context(endpoint: Endpoint) -> ssl.SSLContext:
     tls = endpoint.tls_config
     authority = tls.ca_data or (Path(tls.ca_file).read_bytes() if tls.ca_file else b"")
-    context = ssl.create_default_context(cadata=authority.decode() or None)
+    # Bundles have comments in any language, and ssl takes only ASCII.
+    context = ssl.create_default_context(cadata=authority.decode("ascii", "ignore") or None)
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Go accepts what this refuses
     if endpoint.skips_verification:
         context.check_hostname = False

@@ -11,8 +11,9 @@ from typing import Any
 
 from msgspec import json
 
-from scheduler.kube.client import ApiError, Client
+from scheduler.kube.client import Client
 from scheduler.kube.credentials import Target
+from scheduler.model.calls import ApiError
 from scheduler.model.errors import BerthError
 from scheduler.model.kinds import KINDS
 from scheduler.sandbox import binaries

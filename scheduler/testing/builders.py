@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import json
 
+from scheduler.model.errors import did_you_mean
 from scheduler.model.kinds import KINDS
 from scheduler.model.objects import ApiObject
 from scheduler.model.rules import HOSTNAME_LABEL, ZONE_LABEL
@@ -34,6 +35,7 @@ def node(
     **spec: Any,
 ) -> Manifest:
     """Taints are written as for kubectl: `key=value:Effect`."""
+    _check_fields(spec, "labels", "annotations", "resources", "memory", "taints")
     amounts = {"cpu": cpu, "memory": memory, "pods": "110", **(resources or {})}
     all_labels = {HOSTNAME_LABEL: name, **({} if zone is None else {ZONE_LABEL: zone}), **(labels or {})}
     return {
@@ -64,6 +66,7 @@ def pod(
     **spec: Any,
 ) -> Manifest:
     """A pod with one container. `on` binds it to a node; other keywords are fields of its spec."""
+    _check_fields(spec, "labels", "annotations", "requests", "namespace", "memory", "ports")
     asked = {key: value for key, value in {"cpu": cpu, "memory": memory, **(requests or {})}.items() if value}
     limits = {key: value for key, value in asked.items() if "/" in key or key.startswith("hugepages-")}
     container = {
@@ -112,6 +115,14 @@ def spread(labels: Strings, key: str = ZONE_LABEL, *, hard: bool = True, **field
 def pod_term(labels: Strings, key: str = HOSTNAME_LABEL, **fields: Any) -> Manifest:
     """An affinity or anti-affinity term that selects the pods with these labels."""
     return {"labelSelector": {"matchLabels": dict(labels)}, "topologyKey": key, **fields}
+
+
+def _check_fields(spec: Manifest, *keywords: str) -> None:
+    for key in spec:
+        if "_" in key or did_you_mean(key, keywords, 0.9):
+            raise TypeError(
+                f"unknown keyword {key}{did_you_mean(key, keywords) or ': write a field of the spec in camelCase'}"
+            )
 
 
 def _annotated(annotations: Strings | None) -> Manifest:

@@ -3,8 +3,8 @@ import pytest
 
 from scheduler import Candidate, Plugin, Reads, Refusal, Rejection, Remedy, Wait
 from scheduler.core.actions import SCHEDULER_ERROR, Bind, Evict
-from scheduler.testing import judge, node, place, pod
-from tests.support.core import core_with, outcomes, see
+from scheduler.testing import judge, node, parse, place, pod
+from tests.support.core import core_with, outcomes, policy_for, see
 from tests.support.tables import cases
 
 
@@ -111,3 +111,29 @@ def test_a_wrong_aid_to_preemption_evicts_nobody(method):
     (failure,) = core.decide(0)
     assert not isinstance(failure, Bind | Evict)
     assert failure.cause.plugin == "Rule"
+
+
+def test_post_filter_evicts_nobody_for_a_pod_that_never_preempts():
+    chooser = plugin(post_filter=lambda self, *_: Remedy("", [Candidate("a", [self.cluster.pods["low"]])]))
+    polite = pod("p", cpu="4", priority=5, preemptionPolicy="Never")
+    assert place(chooser, node("a"), pod("low", cpu="4", on="a"), polite) == {"p": None}
+
+
+def test_a_nominee_does_not_slip_past_a_gate_that_failed():
+    nominee = pod("p", cpu="4") | {"status": {"nominatedNodeName": "a"}}
+    core = core_with(node("a"), pod("old", on="a"), nominee, plugins=[plugin(pre_enqueue=lambda *_: 1 / 0)])
+    outcomes(core)
+    core.gone(parse(pod("old", on="a")), 0)
+    assert "a" not in outcomes(core).values()
+
+
+def test_the_order_of_the_queue_can_change_while_pods_wait():
+    core = core_with(node("a"), pod("y", cpu="4"), pod("x", cpu="4"))
+    profile = {"plugins": {"queueSort": {"enabled": [{"name": "Rule"}], "disabled": [{"name": "*"}]}}}
+    core.reconfigure(policy_for(core.cluster, [profile], [plugin(queue_sort=lambda self, pod: pod.name)]), 0)
+    assert outcomes(core)["x"] == "a"
+
+
+def test_a_function_of_a_label_keeps_its_fractions():
+    rule = plugin(score=lambda self, _, rows: 100 * self.nodes.label("x").apply(lambda value: float(value or 0), rows))
+    assert judge(rule, pod("p"), node("a", labels={"x": "0.25"}), node("b")) == {"a": 25, "b": 0}

@@ -77,6 +77,10 @@ RULE = "class Rule(NodePlugin):\n    def score(self, pod, node): return 1\n"
         "a built-in name": (RULE.replace("Rule", "NodePorts"), "berth already has a plugin named NodePorts"),
         "a failing constructor": (RULE + "    def __init__(self, args): {}[1]", "KeyError: 1 (rule.py:4)"),
         "a constructor without args": (RULE + "    def __init__(self): ...", "__init__(self, args)"),
+        "a point that NodePlugin lacks": (RULE + "    def permit(self, pod, name): ...", "a NodePlugin has no permit"),
+        "better on a Plugin": (RULE.replace("NodePlugin", "Plugin") + "    better = 'lower'", "better is for a Node"),
+        "a list of changes": (RULE.replace("NodePlugin", "Plugin") + "    wakes_on = [On.NodeAdd]", "joined by |"),
+        "an arg that YAML lacks": (RULE + "    class Args(PluginArgs):\n        x: range = range(1)", "only what YAML"),
         "no interval": (RULE + "    refresh_seconds = 0", "refresh_seconds must be a number above 0"),
     },
 )
@@ -84,6 +88,19 @@ def test_a_file_that_cannot_work_stops_the_start(tmp_path, source, error):
     config = save(tmp_path / "config.json", enabling("Rule"))
     result = berth("run", "--config", config, "--plugin", plugin_file(tmp_path, source))
     assert (result.exit_code, error in result.stderr) == (2, True), result.stderr
+
+
+def test_a_misspelt_member_is_pointed_out_and_check_fails_with_a_plugin(tmp_path):
+    source = RULE.replace("return 1", "return 'x'") + "    refresh_interval = 1\n    def filters(self, pod, node): ..."
+    result = simulate(tmp_path, "--check", "--plugin", plugin_file(tmp_path, source), config=enabling("Rule"))
+    assert 'does not use filters; did you mean "filter"?' in result.stderr
+    assert 'does not use refresh_interval; did you mean "refresh_seconds"?' in result.stderr
+    assert result.exit_code == 1
+
+
+def test_simulate_says_what_a_pod_waits_for_at_permit(tmp_path):
+    flag = "--plugin", plugin_file(tmp_path, "class Rule(Plugin):\n    def permit(self, pod, name): return Wait(9)")
+    assert "waits for the permit of Rule" in simulate(tmp_path, *flag, config=enabling("Rule")).stdout
 
 
 def test_offline_commands_refresh_once_and_report_failures(tmp_path):

@@ -115,7 +115,7 @@ def test_a_wrong_filter_fails_its_own_pod_alone(answer, problem):
         "nothing": ({"score": lambda *_: None}, "it returned None"),
         "not a number": ({"score": lambda *_: math.nan, "better": "lower"}, "it returned nan"),
         "beyond a float": ({"score": lambda *_: 10**400, "better": "lower"}, "OverflowError"),
-        "an unhashable signature": ({"score": lambda *_: 1, "sign": lambda *_: []}, "unhashable"),
+        "an unhashable signature": ({"score": lambda *_: 1, "sign": lambda *_: []}, "must return something hashable"),
         "no data yet": ({"score": lambda self, *_: self.data}, "its refresh() has not yet succeeded"),
     },
 )
@@ -208,6 +208,30 @@ def test_whether_autoscalers_will_see_why_it_waits(nodes, unseen):
     first = {"plugins": {"multiPoint": {"enabled": [{"name": "Cheap"}]}, "filter": {"enabled": [{"name": "Cheap"}]}}}
     (waits,) = core_with(*nodes, pod("p", cpu="2"), plugins=[Cheap], profiles=[first]).decide(0)
     assert list(waits.unseen) == unseen
+
+
+def test_a_signed_filter_that_only_now_gets_as_far_as_the_pods_may_preempt():
+    core = core_with(
+        node("a"),
+        pod("hog", on="a", **HOG),
+        pod("p", priority=9),
+        plugins=[type("Signed", (OnePerNode,), {"sign": by_app})],
+    )
+    outcomes(core)
+    see(core, node("a", **OPEN))
+    assert any(isinstance(action, Evict) for action in core.decide(0))
+
+
+@cases("answer", {"a reason": lambda: "\ud800", "an exception": lambda: {}.pop(getattr(0, "\ud800"))})
+def test_text_that_is_not_unicode_can_still_be_written(answer):
+    message = outcomes(core_with(node("a"), pod("p"), plugins=[rule(filter=lambda *_: answer())]))["p"]
+    assert b"?" in message.encode()
+
+
+def test_place_notices_a_signature_that_leaves_something_out():
+    plugin = rule(sign=by_app, filter=lambda self, pod, node: pod.annotations.get("refuse"))
+    with pytest.raises(PluginError, match="places differently without sign"):
+        place(plugin, node("a"), pod("first"), pod("second", annotations={"refuse": "yes"}))
 
 
 def test_a_reason_for_each_node_does_not_make_a_message_of_each():

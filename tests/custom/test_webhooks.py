@@ -19,7 +19,8 @@ YES = {"selected": True}
 @pytest.fixture(params=["http", "tls"])
 def webhook(request, tmp_path):
     tls, files = mutual_tls(tmp_path) if request.param == "tls" else (None, {})
-    material = {f"{part}Data": base64.b64encode(file.read_bytes()).decode() for part, file in files.items()}
+    comment = "# Főtanúsítvány\n".encode()  # as in real bundles
+    material = {f"{part}Data": base64.b64encode(comment + file.read_bytes()).decode() for part, file in files.items()}
 
     @contextmanager
     def serving(**stages):
@@ -231,6 +232,13 @@ def test_selectors_form_a_chain_and_a_stage_can_be_disabled(ask):
         config = configuration({"plugins": plugins, "pluginConfig": args})
         assert ask("simulate", None, *ABC, pod("p"), config=config)["node"] == "c"
     assert [name_in(each) for each in second.calls[0][1]["clusterScores"]] == ["b", "c"]
+
+
+def test_a_query_in_the_prefix_stays_a_query(ask):
+    with extender(filter=YES) as server:
+        server.verbs["filter?code=k"] = YES
+        assert ask("simulate", server, node("a"), pod("p"), urlPrefix=f"{server.url}/api/?code=k", filterPath="/filter")
+    assert server.calls[0][0] == "/api/filter?code=k"
 
 
 def test_an_object_among_the_files_is_the_spec(ask):

@@ -4,31 +4,18 @@ import sys
 import pytest
 import yaml
 
-from scheduler.kube.client import ApiError
-from scheduler.sandbox import binaries
+from scheduler.model.calls import ApiError
 from scheduler.sandbox.processes import free_ports, wait_for
 from scheduler.testing import namespace, node, pod
 from scheduler.testing.storage import claim, storage_class, uses
 from scheduler.version import __version__
+from tests.support.chart import CHART, play_kubelet, render, tool
 from tests.support.cli import ROOT, berth, berth_json, enabling, save
 from tests.support.live import bound_node, events_of, priority_class, scheduler, settled_condition
 from tests.support.tables import cases
 
-CHART = ROOT / "charts/berth"
 TEAM_CAP = ROOT / "examples/plugins/team_cap.py"
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
-
-
-def tool(name, *arguments):
-    result = subprocess.run([binaries.find(name), *arguments], capture_output=True, text=True)
-    if result.returncode:
-        raise RuntimeError(result.stderr + result.stdout)
-    return result.stdout
-
-
-def render(*arguments):
-    rendered = tool("helm", "template", "berth", CHART, "--namespace=tools", *arguments)
-    return {manifest["kind"]: manifest for manifest in yaml.safe_load_all(rendered) if manifest}
 
 
 @pytest.mark.parametrize("watch", ["false", "true"])
@@ -42,29 +29,13 @@ def test_the_installed_chart_schedules_with_its_own_account_and_arguments(plane,
     values.append(f"--set-file=config={save(tmp_path / 'given.json', config)}")
     assert '"schedulerName": "berth"' in tool("helm", "install", *release, *values)
 
-    template = plane.request("GET", f"/apis/apps/v1/namespaces/{home}/deployments/berth")["spec"]["template"]
+    started = play_kubelet(plane, home, tmp_path)
+    template, container, kubeconfig, ports = started.template, started.container, started.kubeconfig, started.ports
     plane.request("POST", f"/api/v1/namespaces/{home}/pods?dryRun=All", {**template, "metadata": {"name": "admitted"}})
-    spec, (container,) = template["spec"], template["spec"]["containers"]
-    assert spec["schedulerName"] == "default-scheduler"
-
-    # Play the kubelet: mount the ConfigMap, give the account's token, and keep the listener on loopback.
-    arguments = [argument.replace("--listen=:", "--listen=127.0.0.1:") for argument in container["args"]]
-    environment = {each["name"]: each["value"] for each in container["env"]}
-    mounts = {mount["name"]: mount["mountPath"] for mount in container["volumeMounts"]}
-    for volume in (volume for volume in spec["volumes"] if "configMap" in volume):
-        config_map = plane.request("GET", f"/api/v1/namespaces/{home}/configmaps/{volume['configMap']['name']}")
-        (folder := tmp_path / volume["name"]).mkdir()
-        for key, text in config_map["data"].items():
-            (folder / key).write_text(text)
-        arguments = [argument.replace(mounts[volume["name"]], str(folder)) for argument in arguments]
-        environment = {name: value.replace(mounts[volume["name"]], str(folder)) for name, value in environment.items()}
-    account = f"/api/v1/namespaces/{home}/serviceaccounts/{spec['serviceAccountName']}"
-    token = plane.request("POST", f"{account}/token", {"spec": {}})["status"]["token"]
-    kubeconfig = plane.write_kubeconfig(home, token, namespace=home)
-    ports = {port["name"]: port["containerPort"] for port in container["ports"]}
+    assert template["spec"]["schedulerName"] == "default-scheduler"
     (served,) = plane.request("GET", f"/api/v1/namespaces/{home}/services/berth")["spec"]["ports"]
 
-    with scheduler(plane, *arguments, kubeconfig=kubeconfig, port=ports[served["targetPort"]]) as running:
+    with scheduler(plane, *started.arguments, kubeconfig=kubeconfig, port=ports[served["targetPort"]]) as running:
         for probe in (container[name]["httpGet"] for name in ("startupProbe", "livenessProbe", "readinessProbe")):
             assert (ports[probe["port"]], running.get(probe["path"])[0]) == (running.port, 200)
         plane.create([pod("fits")])
@@ -74,7 +45,7 @@ def test_the_installed_chart_schedules_with_its_own_account_and_arguments(plane,
         assert running.metric("scheduler_schedule_attempts_total", result="scheduled") == 1
         plane.create([pod("first", labels={"team": "x"}, on="a"), pod("second", labels={"team": "x"})])
         assert "reached the cap" in settled_condition(plane, "second")["message"]
-        in_the_pod = berth("explain", "second", "-n", "default", "--kubeconfig", kubeconfig, env=environment)
+        in_the_pod = berth("explain", "second", "-n", "default", "--kubeconfig", kubeconfig, env=started.environment)
         assert (f"(Lease {home}/berth)" in in_the_pod.stderr, "reached the cap" in in_the_pod.stdout) == (True, True)
         plane.create([storage_class(provisioner="disk.example.com"), claim("data"), pod("db", volumes=uses("data"))])
         plane.create([pod("victim", cpu="4", on="a", terminationGracePeriodSeconds=0)])

@@ -114,17 +114,25 @@ def test_outside_data_never_blocks_and_wakes_the_pods_that_it_rejected(plane, tm
 
 def test_the_binding_stages(plane, tmp_path):
     source = """
+    import asyncio
+
     class Rule(Plugin):
         async def mark(self, api, pod, stage):
             await api.request("PATCH", pod.path, {"metadata": {"annotations": {stage: "yes"}}})
 
         async def pre_bind(self, api, pod, node_name):
             assert pod.name != "refused", "no licence"
+            if pod.name == "cancelled":
+                raise asyncio.CancelledError
+            if pod.name == "wrong-type":
+                return Refusal("no")
             await self.mark(api, pod, "pre")
 
         async def bind(self, api, pod, node_name):
             if pod.name == "left":
                 return SKIP
+            if pod.name == "forgotten":
+                return None
             await self.mark(api, pod, "bind")
             await api.request("POST", f"{pod.path}/binding", {"metadata": {"name": pod.name}, "target": {"name": "a"}})
             assert pod.name != "bound-anyway"
@@ -132,9 +140,15 @@ def test_the_binding_stages(plane, tmp_path):
         async def post_bind(self, api, pod, node_name):
             await self.mark(api, pod, "post")
     """
+    problems = {
+        "refused": 'PreBind plugin "Rule": AssertionError: no licence',
+        "cancelled": "it awaited something that was cancelled",
+        "wrong-type": "raise to stop the binding",
+        "forgotten": "it neither bound the pod nor returned SKIP",
+    }
     config = enabling("Rule")
     config["profiles"][0]["plugins"]["bind"] = {"enabled": [{"name": "Rule"}]}
-    plane.create([node("a"), *map(pod, ["own", "left", "refused", "bound-anyway"])])
+    plane.create([node("a"), *map(pod, ["own", "left", "bound-anyway", *problems])])
 
     def marks(name):
         found = plane.request("GET", pod_path(name))["metadata"].get("annotations", {})
@@ -142,6 +156,7 @@ def test_the_binding_stages(plane, tmp_path):
 
     with with_rule(plane, tmp_path, source, config):
         stages = [wait_for(lambda n=name: marks(n), "PostBind") for name in ("own", "left", "bound-anyway")]
-        assert 'PreBind plugin "Rule": AssertionError: no licence' in settled_condition(plane, "refused")["message"]
+        for name, problem in problems.items():
+            assert (problem in settled_condition(plane, name)["message"], node_of(plane, name)) == (True, None)
     assert stages == [{"pre", "bind", "post"}, {"pre", "post"}, {"pre", "bind", "post"}]
-    assert [node_of(plane, name) for name in ("own", "left", "refused")] == ["a", "a", None]
+    assert [node_of(plane, name) for name in ("own", "left")] == ["a", "a"]

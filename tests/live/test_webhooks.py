@@ -10,7 +10,7 @@ from scheduler.sandbox.processes import wait_for
 from scheduler.testing import node, pod
 from tests.support.cli import ROOT, berth, enabling, save
 from tests.support.extender import extender, mutual_tls, name_in, per_node, selecting
-from tests.support.live import bound_node, condition_of, events_of, scheduler, settled_condition
+from tests.support.live import CRDS, bound_node, condition_of, events_of, install_crds, scheduler, settled_condition
 
 NODES = [node("a"), node("b")]
 YES = {"selected": True}
@@ -83,7 +83,7 @@ def test_a_selected_node_that_fills_meanwhile_is_not_used(plane):
 def test_the_spec_can_be_an_object_whose_crd_is_installed_later(plane):
     command = [binaries.find("helm"), "template", ROOT / "charts/berth", "--set=webhooks.installCRD=true"]
     crd = yaml.safe_load(subprocess.check_output([*command, "--show-only=templates/webhook-crd.yaml"]))
-    crds, path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", f"{WEBHOOK.path}/w"
+    path = f"{WEBHOOK.path}/w"
 
     def replace(**fields):
         current = plane.request("GET", path)
@@ -95,8 +95,7 @@ def test_the_spec_can_be_an_object_whose_crd_is_installed_later(plane):
         scheduler(plane, config=enabling("Webhook/w")) as running,
     ):
         assert "there is no valid SchedulerPluginWebhookConfiguration" in settled_condition(plane, "first")["message"]
-        plane.request("POST", crds, crd)
-        wait_for(lambda: "'Established', 'status': 'True'" in str(plane.request("GET", crds)), "the CRD")
+        install_crds(plane, [crd])
         head = {"apiVersion": WEBHOOK.api_version, "kind": WEBHOOK.name, "metadata": {"name": "w"}}
         plane.create([head | {"spec": server.spec}])
         assert bound_node(plane, "first") == "b"
@@ -110,7 +109,7 @@ def test_the_spec_can_be_an_object_whose_crd_is_installed_later(plane):
         plane.create([pod("second")])
         assert bound_node(plane, "second") == "a"
 
-        plane.request("DELETE", f"{crds}/{crd['metadata']['name']}")
+        plane.request("DELETE", f"{CRDS}/{crd['metadata']['name']}")
         wait_for(lambda: running.logs("webhook_removed"), "the deletion", 20)
         plane.create([pod("third")])
         assert settled_condition(plane, "third")["reason"] == "SchedulerError"

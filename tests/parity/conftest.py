@@ -2,7 +2,7 @@ from contextlib import suppress
 
 import pytest
 
-from scheduler.kube.client import ApiError
+from scheduler.model.calls import ApiError
 from scheduler.testing import namespace
 from tests.support.random_cluster import NAMESPACES
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from scheduler.kube.client import ApiError
+from scheduler.model.calls import ApiError
 from scheduler.sandbox.processes import wait_for
 from scheduler.testing import budget
 from tests.parity import kube_scheduler

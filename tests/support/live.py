@@ -13,10 +13,12 @@ from urllib.request import urlopen
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from scheduler.kube.client import ApiError
+from scheduler.model.calls import ApiError
 from scheduler.model.kinds import KINDS
 from scheduler.sandbox.processes import free_ports, running, wait_for
 from tests.support.cli import BERTH, save
+
+CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
 
 @dataclass
@@ -133,3 +135,10 @@ def wipe(plane):
             occupied = {item["metadata"]["namespace"] for item in plane.request("GET", f"{api}/{plural}")["items"]}
             for namespace in occupied - {"kube-system"}:
                 plane.request("DELETE", f"{api}/namespaces/{namespace}/{plural}", at_once)
+
+
+def install_crds(plane, crds):
+    for each in crds:
+        plane.request("POST", CRDS, each)
+        path = f"{CRDS}/{each['metadata']['name']}"
+        wait_for(lambda p=path: "'Established', 'status': 'True'" in str(plane.request("GET", p)), "the CRD")

@@ -49,7 +49,13 @@ labels:
 {{ fail (printf "config is not valid YAML: %s" $config.Error) }}
 {{- end -}}
 {{- $config = merge $config (dict "apiVersion" "kubescheduler.config.k8s.io/v1" "kind" "KubeSchedulerConfiguration") -}}
-{{- $_ := set $config "profiles" ($config.profiles | default (list dict)) -}}
+{{- $profile := dict -}}
+{{- if .Values.neon.enabled -}}
+{{- $off := list (dict "name" "NodeResourcesFit") (dict "name" "NodeResourcesBalancedAllocation") (dict "name" "ImageLocality") -}}
+{{- $plugins := dict "multiPoint" (dict "enabled" (list (dict "name" "AutoscaleEnforcer"))) "score" (dict "disabled" $off) -}}
+{{- $profile = dict "schedulerName" (ternary "autoscale-scheduler" .Values.schedulerName (eq .Values.schedulerName "berth")) "plugins" $plugins -}}
+{{- end -}}
+{{- $_ := set $config "profiles" ($config.profiles | default (list $profile)) -}}
 {{- range $config.profiles -}}
 {{- $_ := set . "schedulerName" (.schedulerName | default $.Values.schedulerName) -}}
 {{- if and (eq .schedulerName "default-scheduler") (not $.Values.replaceDefaultScheduler) -}}
@@ -79,6 +85,9 @@ labels:
 {{- if not (contains "\n" $source) -}}
 {{ fail (printf "plugins.%s looks like a path: pass a file with --set-file, not --set" $name) }}
 {{- end -}}
+{{- if regexMatch "^(test_|conftest)" $name -}}
+{{ fail (printf "plugins.%s would be taken for a test, and not loaded: give it another name" $name) }}
+{{- end -}}
 {{- $_ := set $files (printf "%s.py" (trimSuffix ".py" $name)) $source -}}
 {{- end -}}
 {{ toJson $files }}
@@ -87,4 +96,26 @@ labels:
 {{/* Named after its content, so that a change rolls the pods. */}}
 {{- define "berth.pluginsConfigMap" -}}
 {{ include "berth.fullname" . }}-plugins-{{ include "berth.plugins" . | sha256sum | trunc 10 }}
+{{- end }}
+
+{{- define "berth.port" -}}
+{{ ternary .Values.neon.metricsPort .Values.port .Values.neon.enabled }}
+{{- end }}
+
+{{/* The name of the profile that enables AutoscaleEnforcer, by which Neon's agents find the pod. */}}
+{{- define "berth.neonName" -}}
+{{- $name := "" -}}
+{{- range (include "berth.config" . | fromYaml).profiles -}}
+{{- if contains "AutoscaleEnforcer" (toJson .plugins) }}{{ $name = .schedulerName }}{{ end -}}
+{{- end -}}
+{{- if and $name (not .Values.neon.enabled) -}}
+{{ fail "config enables AutoscaleEnforcer: set neon.enabled=true, or Neon's agents cannot reach it" }}
+{{- else if and .Values.neon.enabled (not $name) -}}
+{{ fail "neon.enabled needs a profile that enables AutoscaleEnforcer: start from config/neon.yaml, or leave config out" }}
+{{- else if and $name (ne .Release.Namespace "kube-system") -}}
+{{ fail "Neon's agents look for their scheduler only in kube-system: install it there" }}
+{{- else if and $name .Values.watchConfig -}}
+{{ fail "watchConfig cannot be used with neon.enabled: AutoscaleEnforcer's args are read only at the start" }}
+{{- end -}}
+{{ $name }}
 {{- end }}

@@ -1,22 +1,32 @@
+{{- $neon := include "berth.neonName" . }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "berth.metadata" . | nindent 2 }}
 spec:
-  replicas: {{ .Values.replicaCount }}
+  replicas: {{ ternary (min .Values.replicaCount 1) .Values.replicaCount .Values.neon.enabled }}
   selector:
     matchLabels:
       {{- include "berth.selector" . | nindent 6 }}
+  {{- if $neon }}
+  # Only the leader is Ready, so a rolling update could never finish.
+  strategy:
+    type: Recreate
+  {{- else }}
   # An old pod stops only when a new one has read its configuration and synced its caches.
   strategy:
     type: RollingUpdate
     rollingUpdate:
       maxSurge: 1
       maxUnavailable: 0
+  {{- end }}
   template:
     metadata:
       labels:
         {{- merge (include "berth.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+        {{- with $neon }}
+        name: {{ quote . }}
+        {{- end }}
       {{- $annotations := deepCopy .Values.podAnnotations }}
       {{- $config := include "berth.config" . }}
       {{- $readAtStart := ternary (toYaml (fromYaml $config).leaderElection) $config .Values.watchConfig }}
@@ -70,14 +80,22 @@ spec:
             - --plugin=/opt/berth-plugins
             {{- end }}
             # No host means every address, IPv4 and IPv6.
-            - --listen=:{{ .Values.port }}
+            - --listen=:{{ include "berth.port" . }}
+            {{- if $neon }}
+            - --agent-listen=:{{ .Values.neon.agentPort }}
+            - --neon-config=/etc/scheduler-plugin-config/autoscale-enforcer-config.json
+            {{- end }}
             - --log-level={{ .Values.logLevel }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
           ports:
             - name: metrics
-              containerPort: {{ .Values.port }}
+              containerPort: {{ include "berth.port" . }}
+            {{- if $neon }}
+            - name: agents
+              containerPort: {{ .Values.neon.agentPort }}
+            {{- end }}
           startupProbe:
             httpGet: {path: /livez, port: metrics}
             periodSeconds: 2
@@ -88,7 +106,7 @@ spec:
             timeoutSeconds: 10
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
-            periodSeconds: 5
+            periodSeconds: {{ ternary 1 5 .Values.neon.enabled }}
             timeoutSeconds: 5
           terminationMessagePolicy: FallbackToLogsOnError
           {{- range $field := list "resources" "securityContext" "envFrom" }}
@@ -112,6 +130,9 @@ spec:
             {{- if .Values.plugins }}
             - {name: plugins, mountPath: /opt/berth-plugins, readOnly: true}
             {{- end }}
+            {{- if $neon }}
+            - {name: neon, mountPath: /etc/scheduler-plugin-config, readOnly: true}
+            {{- end }}
             {{- with .Values.volumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -126,6 +147,12 @@ spec:
         - name: plugins
           configMap:
             name: {{ include "berth.pluginsConfigMap" . | quote }}
+        {{- end }}
+        {{- if $neon }}
+        - name: neon
+          configMap:
+            name: {{ .Values.neon.configMap | quote }}
+            optional: true
         {{- end }}
         {{- with .Values.volumes }}
         {{- toYaml . | nindent 8 }}

@@ -51,6 +51,14 @@ rules:
     resources: [schedulerpluginwebhookconfigurations]
     verbs: [list, watch]
   {{- end }}
+  {{- if .Values.neon.enabled }}
+  - apiGroups: [vm.neon.tech]
+    resources: [virtualmachines]
+    verbs: [list, watch, patch]
+  - apiGroups: [vm.neon.tech]
+    resources: [virtualmachinemigrations]
+    verbs: [list, watch, create, delete]
+  {{- end }}
   {{- with .Values.rbac.extraRules }}
   {{- toYaml . | nindent 2 }}
   {{- end }}

@@ -11,5 +11,5 @@ spec:
     {{- include "berth.selector" . | nindent 4 }}
   ports:
     - name: metrics
-      port: {{ .Values.port }}
+      port: {{ include "berth.port" . }}
       targetPort: metrics
