@@ -70,7 +70,7 @@ async def agents(port: int) -> list[tuple[float, bool, float]]:
     return results
 
 
-def measure(enforcing: bool) -> list[float]:
+def measure(enforcing: bool, called: bool) -> list[float]:
     """Pods/s; and then the median and 99th percentile, in ms, of unchanged requests and of grants while placing."""
     config = yaml.safe_load((Path(__file__).parents[1] / "config/neon.yaml").read_text())
     if not enforcing:
@@ -102,13 +102,13 @@ def measure(enforcing: bool) -> list[float]:
         with running(command, plane.folder / "berth.log"):
             wait_for(lambda: answer("/readyz"), "berth")
             gc.disable()  # a pause of the load generator would count against the scheduler
-            calls = uvloop.run(agents(agent_port)) if enforcing else []
+            calls = uvloop.run(agents(agent_port)) if called else []
             gc.enable()
             stamps = [
                 datetime.fromisoformat(each["eventTime"]).timestamp() for each in wait_for(scheduled, "Events", 300)
             ]
     figures = [len(stamps) / (max(stamps) - min(stamps))]
-    for wanted in (False, True) if enforcing else ():
+    for wanted in (False, True) if called else ():
         latencies = [1000 * took for due, grows, took in calls if grows is wanted and due <= max(stamps)]
         figures += [median(latencies), quantiles(latencies, n=100)[-1]]
     return figures
@@ -119,10 +119,12 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     rounds = []
     for number in range(parser.parse_args().rounds):
-        runs = {enforcing: measure(enforcing) for enforcing in (True, False)[:: -1 if number % 2 else 1]}
-        rounds.append([runs[False][0], runs[True][0], runs[True][0] / runs[False][0], *runs[True][1:]])
+        modes = [(False, False), (True, False), (True, True)]
+        runs = {mode: measure(*mode) for mode in modes[:: -1 if number % 2 else 1]}
+        (plain,), (alone,), (called, *latencies) = map(runs.get, modes)
+        rounds.append([plain, alone, called, alone / plain, called / plain, *latencies])
         print(f"round {number + 1}:", *(f"{figure:.2f}" for figure in rounds[-1]), file=sys.stderr)
-    names = ["pods/s without the plugin", "pods/s with it, and agents", "their ratio"]
+    names = ["pods/s without the plugin", "with it", "with it and the agents", "ratio", "ratio with the agents"]
     names += [
         f"{kind}, {which}, ms" for kind in ("unchanged request", "grant") for which in ("median", "99th percentile")
     ]

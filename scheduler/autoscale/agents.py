@@ -1,7 +1,7 @@
 """The autoscaler-agent's protocol. A refusal is a 200 with a permit that is smaller than the request."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import structlog
 from aiohttp import web
@@ -103,7 +103,8 @@ async def _body(http: web.BaseRequest) -> bytes:
         raise _RefusedError(400, "must be POST")
     body = b""
     try:
-        async with asyncio.timeout(_READ_SECONDS):
+        # A timer costs more than the rest of an unchanged request, whose body has nearly always arrived.
+        async with nullcontext() if http.content.is_eof() else asyncio.timeout(_READ_SECONDS):
             while len(body) <= _MAX_BODY_BYTES and (part := await http.content.read(_MAX_BODY_BYTES + 1)):
                 body += part
     except (TimeoutError, OSError, web.RequestPayloadError):

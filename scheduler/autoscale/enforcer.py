@@ -5,11 +5,12 @@ from functools import cached_property, lru_cache
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scheduler.autoscale.ledger import Ledger
 from scheduler.autoscale.settings import NeonArgs, retired_keys, settle, with_our_spelling
 from scheduler.autoscale.sizes import RESOURCES, Size
-from scheduler.cache.arrays import Ints, Rows, highest
+from scheduler.cache.arrays import Ints, Rows
 from scheduler.cache.change import Change, On
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.nodes import SCORED_MAX
@@ -24,9 +25,18 @@ from scheduler.model.rules import ZONE_LABEL, NodeRules
 
 class Demand(NamedTuple):
     charge: Size
-    largest: Size  # of any node, which scores are relative to
+    largest: Size  # of any node, so that kept scores lapse when it changes
     fault: str  # in its annotations
     foreign_name: str
+
+
+class _Sizes(NamedTuple):
+    """Of the nodes, by resource and row."""
+
+    version: int
+    by_row: Ints
+    relative: NDArray[np.float64]  # to the largest
+    largest: Size
 
 
 class AutoscaleEnforcer(Plugin[Demand]):
@@ -44,7 +54,7 @@ class AutoscaleEnforcer(Plugin[Demand]):
             raise FieldError("", "there is one ledger, so these must be the same in every profile, and need a restart")
         self.normalizes = settings.randomize
         self._labels = "", "false"  # of the pod in hand
-        self._largest = -1, Size(1, 1)  # as of a version of the nodes
+        self._kept_sizes: _Sizes | None = None
 
     @classmethod
     def complete_args(cls, given: dict[str, Any], scheduler_name: str) -> dict[str, Any]:
@@ -77,7 +87,7 @@ class AutoscaleEnforcer(Plugin[Demand]):
         cpu, mem = account.charge(account.held())
         return Demand(
             Size(min(cpu, SCORED_MAX + 1), min(mem, SCORED_MAX + 1)),
-            self._largest_node(),
+            self._sizes().largest,
             account.runner.unplaceable if account.runner else "",
             "" if self.ledger.is_ours(pod) else pod.spec.scheduler_name,
         )
@@ -101,15 +111,16 @@ class AutoscaleEnforcer(Plugin[Demand]):
 
     def score(self, demand: Demand, rows: Rows) -> Ints:
         """Fills nodes towards the peak, which leaves their VMs room to grow."""
-        settings, totals = self._settings, self._totals(rows)
+        settings, sizes = self._settings, self._sizes()
+        totals = sizes.by_row.take(rows, axis=1)
         empty, full, peak = settings.min_usage_score, settings.max_usage_score, settings.score_peak
         reserved = self.ledger.columns()[1].take(rows, axis=1) + _column(demand.charge)
         usage = reserved / np.maximum(totals, 1)
         rising = empty + (1 - empty) / (peak or 1) * usage
         falling = full + (1 - full) / (1 - peak or 1) * (1 - usage)
         curve = np.where(usage < peak, rising, np.where(usage > peak, falling, 1))
-        shares = curve * (totals / _column(demand.largest)) * (reserved <= totals)
-        scores: Ints = (MAX_SCORE * shares.min(axis=0)).astype(np.int64)
+        shares = curve * sizes.relative.take(rows, axis=1) * (reserved <= totals)
+        scores: Ints = (MAX_SCORE * np.minimum(shares[0], shares[1])).astype(np.int64)
         return scores
 
     def normalize_score(self, scores: Ints) -> Ints:
@@ -152,20 +163,19 @@ class AutoscaleEnforcer(Plugin[Demand]):
     def _random(self) -> np.random.Generator:
         return np.random.default_rng(self.cluster.random.getrandbits(64))
 
-    def _totals(self, rows: Rows) -> Ints:
-        columns = map(self.nodes.resource, RESOURCES)
-        return np.array([column.allocatable.take(rows) * column.offered.take(rows) for column in columns])
-
     def _free(self, rows: Rows) -> Ints:
-        return self._totals(rows) - self.ledger.columns()[0].take(rows, axis=1)
+        return self._sizes().by_row.take(rows, axis=1) - self.ledger.columns()[0].take(rows, axis=1)
 
-    def _largest_node(self) -> Size:
+    def _sizes(self) -> _Sizes:
         version = self.nodes.node_changes.version
-        if self._largest[0] != version:
-            self._largest = version, Size(*(highest(self.nodes.resource(name).allocatable) for name in RESOURCES))
-        return self._largest[1]
+        if self._kept_sizes is None or self._kept_sizes.version != version:
+            by_row = np.array([each.allocatable * each.offered for each in map(self.nodes.resource, RESOURCES)])
+            largest = np.maximum(by_row.max(axis=1), 1)
+            self._kept_sizes = _Sizes(version, by_row, by_row / largest[:, None], Size(*largest.tolist()))
+        return self._kept_sizes
 
 
+@lru_cache(maxsize=1024)
 def _column(size: Size) -> Ints:
     return np.array(size, np.int64)[:, None]
 

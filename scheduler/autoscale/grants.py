@@ -78,8 +78,10 @@ def decide(ledger: Ledger, account: Account, request: Request) -> tuple[Size, li
         room = each(lambda amount, factor: amount * factor // 1000, free, account.overcommit)
         most = each(lambda held, spare, unit: held + spare // unit * unit, base, room, request.unit)
         permit = each(min, request.wanted, most)
-    account.grant, account.unknown_grant = each(max, base, permit), False
-    account.pressure = each(sub, request.wanted, permit)
+    standing = each(max, base, permit), each(sub, request.wanted, permit), False
+    if standing == (account.grant, account.pressure, account.unknown_grant):
+        return permit, []
+    account.grant, account.pressure, account.unknown_grant = standing
     return permit, ledger.book(account)
 
 

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Mapping
 from functools import partial
-from importlib import import_module
 from typing import Any, NamedTuple
 
 import structlog
@@ -16,6 +15,7 @@ from scheduler.autoscale.jobs import Jobs
 from scheduler.autoscale.ledger import Key, Ledger
 from scheduler.autoscale.metrics import MIGRATIONS, Metrics
 from scheduler.autoscale.runners import MIGRATION_KIND
+from scheduler.kube import kopf_watch
 from scheduler.model.calls import ApiError
 from scheduler.model.kinds import VIRTUAL_MACHINE
 
@@ -37,6 +37,7 @@ _FIRST_REST_SECONDS, _LONGEST_REST_SECONDS = 30, 900
 
 class _Finished(NamedTuple):
     name: Key
+    vm: Key
     phase: str
     failures: int = 0  # to delete it
 
@@ -48,6 +49,7 @@ class Migrations:
         self._jobs = jobs
         self._metrics = metrics
         self._unchecked: set[str] = set()
+        self._in_office = False
         self._work = asyncio.Event()
         self._finished: dict[str, _Finished] = {}  # by UID
 
@@ -60,11 +62,15 @@ class Migrations:
             self._unchecked.add(name)
             self._work.set()
 
+    def left_office(self) -> None:
+        self._in_office = False
+
     def took_office(self) -> None:
+        self._in_office = True
         for name in self._host.cluster.nodes.row_of:
             self.node_changed(name)
         for uid in self._finished:
-            self._delete_later(uid)
+            self._conclude(uid)
 
     async def move_vms(self) -> None:
         while True:
@@ -117,7 +123,6 @@ class Migrations:
         asyncio.get_running_loop().call_later(seconds + 1, self.node_changed, account.pod.node_name)
 
     async def clean_up(self) -> None:
-        kopf_watch = await asyncio.to_thread(import_module, "scheduler.kube.kopf_watch")  # it takes half a second
         watched = kopf_watch.Watched(VIRTUAL_MACHINE.api_version, MIGRATIONS, label_selector=_OURS)
         async for event in kopf_watch.events(self._host.target, watched):
             self._metrics.migration_events[event["type"] or "ADDED"] += 1
@@ -128,21 +133,23 @@ class Migrations:
         if not exists or meta.get("deletionTimestamp") or phase not in ("Succeeded", "Failed"):
             self._finished.pop(meta["uid"], None)
         elif meta["uid"] not in self._finished:
-            self._finished[meta["uid"]] = _Finished((meta["namespace"], meta["name"]), phase)
             vm = meta["namespace"], migration.get("spec", {}).get("vmName", "")
-            for account in self._ledger.by_vm.get(vm, {}).values():
-                if phase == "Failed" or meta["name"] == f"schedplugin-{account.pod.name}":
-                    self._rest(account)
-            self._delete_later(meta["uid"])
+            self._finished[meta["uid"]] = _Finished((meta["namespace"], meta["name"]), vm, phase)
+            if self._in_office:
+                self._conclude(meta["uid"])
 
-    def _delete_later(self, uid: str) -> None:
+    def _conclude(self, uid: str) -> None:
+        finished = self._finished[uid]
+        for account in self._ledger.by_vm.get(finished.vm, {}).values():
+            if finished.phase == "Failed" or finished.name[1] == f"schedplugin-{account.pod.name}":
+                self._rest(account)
         pause = self._ledger.settings.args.migration_deletion_retry_seconds
         self._jobs.submit(MIGRATION_KIND, uid, partial(self._delete, uid), pause)
 
     async def _delete(self, uid: str) -> None:
         if uid not in self._finished:
             return
-        (namespace, name), phase, _ = self._finished[uid]
+        (namespace, name), _, phase, _ = self._finished[uid]
         try:
             await self._jobs.write(
                 MIGRATION_KIND, "DELETE", f"{_collection(namespace)}/{name}", {"preconditions": {"uid": uid}}

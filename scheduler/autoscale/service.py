@@ -45,10 +45,12 @@ class Autoscale:
         return servers
 
     def start(self, tasks: asyncio.TaskGroup) -> None:
-        """Once nodes, pods and VMs are loaded."""
-        self._ledger.started = True
+        """While the caches load, since kopf's start holds up the loop for a moment."""
         tasks.create_task(self._migrations.move_vms())
         tasks.create_task(self._migrations.clean_up())
+
+    def synced(self) -> None:
+        self._ledger.started = True
 
     def took_office(self) -> None:
         self._migrations.took_office()
@@ -58,4 +60,5 @@ class Autoscale:
 
     def left_office(self) -> None:
         self._jobs.cancel_all()
+        self._migrations.left_office()
         self._host.changed(self._ledger.forget_decisions())

@@ -1,6 +1,7 @@
 """Amounts of CPU and memory, and how Neon writes them."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 from msgspec import DecodeError, Struct, field, json
@@ -37,6 +38,7 @@ def each(combine: Callable[..., int], *sizes: Size) -> Size:
     return Size(*map(combine, *sizes))
 
 
+@lru_cache(maxsize=1024, typed=True)
 def amount(resource: str, quantity: Quantity, path: str) -> int:
     try:
         return to_amount(resource, parse_milli(str(quantity)))
@@ -59,5 +61,6 @@ def written(size: Size) -> tuple[Quantity, Quantity]:
     return cpu, to_quantity("memory", size.mem) if size.mem >= 1024 else size.mem
 
 
+@lru_cache(maxsize=1024)
 def to_json(size: Size) -> str:
     return json.encode(WireSize(*written(size))).decode()

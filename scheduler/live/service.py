@@ -1,6 +1,7 @@
 """The running scheduler: one loop that decides in short slices while it leads and its view is current."""
 
 import asyncio
+import gc
 import socket
 import time
 import uuid
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
 log = structlog.get_logger()
 
 _SLICE_SECONDS = 0.005  # then watches, bindings, the Lease and probes get their turn
+_SLICE_SECONDS_WITH_AGENTS = 0.002  # an agent's request takes several turns of the loop
 _TIMED_ONE_IN = 50
 _FLUSH_SECONDS = 300  # as upstream
 # Together these fit in a pod's default 30 s to stop.
@@ -112,7 +114,10 @@ class Service:
         if self._elector:
             await self._elector.check()
         self._adopt(self.config, self._core.policy)
+        if self.autoscale:
+            self.autoscale.start(self._tasks)
         await asyncio.gather(self._feed.synced(), self._webhook_objects.sync(), self._refresher.head_start())
+        gc.freeze()  # or the first full collection would stop the loop to scan all that was just loaded
         self._synced = True
         core = self._core
         log.info("caches_synced", nodes=core.cluster.nodes.count, pending=len(core.queue.entries))
@@ -120,7 +125,7 @@ class Service:
             self._tasks.create_task(work())
         self._tasks.create_task(self._webhook_objects.run())
         if self.autoscale:
-            self.autoscale.start(self._tasks)
+            self.autoscale.synced()
         if not self._elector:
             self._take_office()
             return
@@ -254,7 +259,8 @@ class Service:
     def _decide_slice(self) -> None:
         started = first = time.monotonic()
         actions = self._core.decide(first)
-        while started - first < _SLICE_SECONDS and not self._backed_up():
+        length = _SLICE_SECONDS_WITH_AGENTS if self.autoscale else _SLICE_SECONDS
+        while started - first < length and not self._backed_up():
             action = next(actions, None) if self._decisions % _TIMED_ONE_IN else self._timed(actions)
             if action is None:
                 return
