@@ -82,6 +82,12 @@ class Registry:
 
         return enforcer_reading(self._neon_config)
 
+    @property
+    def unused_file(self) -> str | None:
+        """Neon's configuration, if it was named and nothing has read it."""
+        was_read = "_enforcer" in vars(self) and self._enforcer.read_file.cache_info().misses  # type: ignore[attr-defined]
+        return None if was_read else self._neon_config
+
     def __contains__(self, name: object) -> bool:
         is_known = name in _MODULES or name == ENFORCER or name in self.given or _WEBHOOK_NAME.fullmatch(str(name))
         return bool(is_known) or name in self._installed

@@ -42,7 +42,7 @@ class _Sizes(NamedTuple):
 class AutoscaleEnforcer(Plugin[Demand]):
     Args = NeonArgs
     reads = Reads.NODE_AND_PODS
-    wakes_on = On.NodeAdd | On.NodeUpdateAllocatable | On.AssignedPodDelete | On.AssignedPodUpdate
+    wakes_on = On.NodeAdd | On.NodeUpdateAllocatable | On.AssignedPodDelete | On.AssignedPodUpdate | On.WorkloadUpdate
     watches = (VIRTUAL_MACHINE,)
     read_file: ClassVar[Callable[[], dict[str, Any]]]  # Neon's own; the registry knows where it is
 
@@ -62,8 +62,11 @@ class AutoscaleEnforcer(Plugin[Demand]):
         return {"schedulerName": scheduler_name} | spelled
 
     @classmethod
-    def notes_on(cls, args: NeonArgs) -> list[str]:
-        return [f"ignoring {cls.__name__}'s retired key {key}" for key in retired_keys(args)]
+    def notes_on(cls, args: NeonArgs, scheduler_name: str) -> list[str]:
+        notes = [f"ignoring {cls.__name__}'s retired key {key}" for key in retired_keys(args)]
+        if args.scheduler_name != scheduler_name:
+            notes.append(f"{cls.__name__} serves {args.scheduler_name}, so it will fail every pod of {scheduler_name}")
+        return notes
 
     def instrumented(self, point: str, method: Callable[..., Any]) -> Callable[..., Any]:
         """Counts calls by Neon's labels."""

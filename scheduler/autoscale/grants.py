@@ -70,7 +70,7 @@ def decide(ledger: Ledger, account: Account, request: Request) -> tuple[Size, li
     if request.last_permit:  # the agent may be using it already, whatever the node has left
         base = each(max, base, each(min, request.last_permit, runner.spec.max))
     permit = each(min, request.wanted, base)
-    if permit != request.wanted and not (runner.role or account.chosen or len(ledger.by_vm[runner.vm]) > 1):
+    if permit != request.wanted and not (runner.role or account.chosen or len(ledger.running(runner.vm)) > 1):
         others = each(sub, ledger.totals(node_name).reserved, ledger.part(account).reserved)
         free = each(
             lambda total, used, own: max(0, total - used - own), ledger.size_of(node_name), others, account.charge(base)
@@ -103,11 +103,11 @@ def settle(ledger: Ledger, account: Account, permit: Size) -> list[Change]:
 
 def unrecorded(ledger: Ledger, vm: Key, *, just_bound: bool = False) -> dict[str, str]:
     """What the VM must be given if it shows less than we have granted, or nothing at all though we bound its pod."""
-    for account in ledger.by_vm.get(vm, {}).values():
+    for account in ledger.running(vm):
         recorded = account.recorded(APPROVED)
         if account.grant and account.vm and not (recorded and each(max, recorded, account.grant) == recorded):
             return {APPROVED: to_json(each(max, account.grant, recorded or ZERO))}
-    for account in ledger.by_vm.get(vm, {}).values() if just_bound else ():
+    for account in ledger.running(vm) if just_bound else ():
         if account.runner and account.runner.scales and not (account.recorded(APPROVED) or account.unknown_grant):
             return {APPROVED: to_json(account.held())}
     return {}

@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry
 
 from scheduler.cache.change import Change
 from scheduler.cache.cluster import Cluster
-from scheduler.kube.credentials import Target
+from scheduler.kube.client import Client
 from scheduler.kube.informer import Informer
 from scheduler.kube.writer import Writer
 
@@ -19,6 +19,6 @@ class Host(NamedTuple):
     synced: Callable[[], Awaitable[None]]
     changed: Callable[[list[Change]], None]
     informers: Callable[[], Mapping[str, Informer]]  # by plural
-    target: Target
+    client: Client
     writer: Writer
     registry: CollectorRegistry

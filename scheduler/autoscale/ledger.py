@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.autoscale.accounts import Account, Totals
-from scheduler.autoscale.runners import runner_of
+from scheduler.autoscale.runners import APPROVED, runner_of
 from scheduler.autoscale.settings import Settings
 from scheduler.autoscale.sizes import RESOURCES, ZERO, Size
 from scheduler.cache.arrays import Ints
@@ -39,7 +39,7 @@ class Ledger:
         self.started = False  # until then, each bound pod that we see was bound before our time
         self.accounts: dict[str, Account] = {}  # by UID
         self.by_name: dict[Key, Account] = {}
-        self.by_vm: defaultdict[Key, dict[str, Account]] = defaultdict(dict)  # two pods run a VM that migrates
+        self.by_vm: defaultdict[Key, dict[str, Account]] = defaultdict(dict)
         # For Neon's metrics. They are here to outlive the plugin's instance.
         self.calls: Counter[tuple[str, ...]] = Counter()
         self.failed_calls: Counter[tuple[str, ...]] = Counter()
@@ -69,6 +69,10 @@ class Ledger:
     def on_node(self, node_name: str) -> list[Account]:
         pods = self._nodes.pods(self._nodes.row_of[node_name]) if node_name in self._nodes.row_of else []
         return [self.accounts[pod.uid] for pod in pods if not self.ignores(pod)]
+
+    def running(self, vm: Key) -> list[Account]:
+        """Two pods run a VM that migrates."""
+        return [account for account in self.by_vm.get(vm, {}).values() if not account.pod.terminating]
 
     def columns(self) -> tuple[Ints, Ints]:
         """`occupied` and `reserved`, each by resource and row."""
@@ -128,6 +132,8 @@ class Ledger:
         changes = []
         for account in self.accounts.values():
             if account.grant or account.chosen:
+                # A permit that it came with may never have been written down.
+                account.unknown_grant |= bool(account.grant) and not account.recorded(APPROVED)
                 account.grant, account.chosen, account.pressure = None, False, ZERO
                 changes += self.book(account)
         return changes
@@ -148,8 +154,11 @@ class Ledger:
         account = fresh = self.account_for(pod)
         runner, known_faults = fresh.runner, earlier.runner.faults if earlier and earlier.runner else []
         if earlier:
+            # NeonVM before v0.42 makes a migration the controller of its source, too, once the VM has left.
+            if runner and runner.role and earlier.runner and earlier.runner.role == "source":
+                runner = runner._replace(role="source")
             account = earlier
-            account.pod, account.runner, account.vm = pod, runner, fresh.vm
+            account.pod, account.runner, account.vm = pod, runner, None if earlier.vm_deleted else fresh.vm
         else:
             account.unknown_grant = not self.started and self.is_ours(pod)
         if not (runner and runner.scales):
@@ -187,8 +196,14 @@ class Ledger:
             del self._vms[key]
         changes = []
         for account in self.by_vm.get(key, {}).values():
-            account.vm, account.vm_deleted = vm if exists else None, not exists
+            assert account.runner is not None
+            # After a deletion, a new VM of the same name is not this pod's.
+            account.vm_deleted = not exists or (account.vm_deleted and account.runner.vm_uid != vm.uid)
+            account.vm = None if account.vm_deleted else vm
             changes += self.book(account)
+            self.on_node_change(account.pod.node_name)
+        if key not in self.by_vm and known and known.annotations.get(APPROVED) != vm.annotations.get(APPROVED):
+            changes.append(Change(On.WorkloadUpdate))  # its pod may be waiting for room
         self.on_vm_change(key)
         return changes
 

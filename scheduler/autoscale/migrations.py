@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,11 +17,13 @@ from scheduler.autoscale.ledger import Key, Ledger
 from scheduler.autoscale.metrics import MIGRATIONS, Metrics
 from scheduler.autoscale.runners import MIGRATION_KIND
 from scheduler.kube import kopf_watch
+from scheduler.kube.informer import check_access
 from scheduler.model.calls import ApiError
 from scheduler.model.kinds import VIRTUAL_MACHINE
 
 log = structlog.get_logger()
 
+_KIND = replace(VIRTUAL_MACHINE, name=MIGRATION_KIND, plural=MIGRATIONS)
 _OURS = "autoscaling.neon.tech/created-by-scheduler"
 _SPEC = {
     "preventMigrationToSameHost": True,
@@ -92,6 +95,8 @@ class Migrations:
         """Again and again, until the controller has made the pod a source."""
         pod, runner = account.pod, account.runner
         stands = runner and self._ledger.accounts.get(pod.uid) is account and departures.may_move(self._ledger, account)
+        if stands and not account.migration_exists:  # while the API server was refusing, the node may have emptied
+            stands = departures.is_over(self._ledger, pod.node_name, self._ledger.part(account).migrating)
         if not (runner and stands and account.chosen):
             account.chosen = False
             self._ledger.book(account)
@@ -103,7 +108,7 @@ class Migrations:
             "spec": {"vmName": runner.vm[1], **_SPEC},
         }
         try:
-            await self._jobs.write(MIGRATION_KIND, "POST", _collection(pod.namespace), migration)
+            await self._jobs.write(MIGRATION_KIND, "POST", _KIND.path_in(pod.namespace), migration)
             self._metrics.created.inc()
         except ApiError as error:
             if error.status != 409:
@@ -113,6 +118,7 @@ class Migrations:
                 log.warning("migration_refused", pod=pod.key, error=str(error))
                 self._rest(account)
                 return False
+        account.migration_exists = True
         return True
 
     def _rest(self, account: Account) -> None:
@@ -122,9 +128,12 @@ class Migrations:
         self._ledger.book(account)
         asyncio.get_running_loop().call_later(seconds + 1, self.node_changed, account.pod.node_name)
 
+    async def check_access(self) -> None:
+        await check_access(self._host.client, _KIND)
+
     async def clean_up(self) -> None:
         watched = kopf_watch.Watched(VIRTUAL_MACHINE.api_version, MIGRATIONS, label_selector=_OURS)
-        async for event in kopf_watch.events(self._host.target, watched):
+        async for event in kopf_watch.events(self._host.client.target, watched):
             self._metrics.migration_events[event["type"] or "ADDED"] += 1
             self._seen(event["object"], exists=event["type"] != "DELETED")
 
@@ -152,7 +161,7 @@ class Migrations:
         (namespace, name), _, phase, _ = self._finished[uid]
         try:
             await self._jobs.write(
-                MIGRATION_KIND, "DELETE", f"{_collection(namespace)}/{name}", {"preconditions": {"uid": uid}}
+                MIGRATION_KIND, "DELETE", f"{_KIND.path_in(namespace)}/{name}", {"preconditions": {"uid": uid}}
             )
             self._metrics.deleted.labels(phase).inc()
         except ApiError as error:
@@ -162,7 +171,3 @@ class Migrations:
                     self._finished[uid] = self._finished[uid]._replace(failures=self._finished[uid].failures + 1)
                 raise
         self._finished.pop(uid, None)
-
-
-def _collection(namespace: str) -> str:
-    return f"/apis/{VIRTUAL_MACHINE.api_version}/namespaces/{namespace}/{MIGRATIONS}"

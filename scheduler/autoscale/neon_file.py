@@ -29,7 +29,9 @@ def _read(path: str) -> dict[str, Any]:
             raise InputError(f"larger than {_MAX_BYTES:,} bytes")
         documents = [without_nulls(json.decode(document)) for document in split_documents(data)]
         if len(documents) != 1 or not isinstance(documents[0], dict):
-            raise InputError("must hold one JSON object")
+            raise InputError(
+                "must hold one JSON object: the value of autoscale-enforcer-config.json in Neon's ConfigMap"
+            )
         given: dict[str, Any] = with_our_spelling(documents[0])
         settle(spelling.convert({"schedulerName": "any"} | given, NeonArgs))  # so that an error names the file
     except OSError as error:

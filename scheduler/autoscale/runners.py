@@ -34,6 +34,7 @@ class Spec(NamedTuple):
 
 class Runner(NamedTuple):
     vm: tuple[str, str]  # namespace and name
+    vm_uid: str
     spec: Spec | None  # None if it cannot be read
     bounds: tuple[Size, Size] | None
     approved: Size | None
@@ -102,6 +103,7 @@ def runner_of(pod: Pod) -> Runner | None:
         faults.append(str(error))
     return Runner(
         vm=(pod.namespace, vm.name if vm else pod.labels.get("vm.neon.tech/name", "")),
+        vm_uid=vm.uid if vm else "",
         spec=spec,
         bounds=bounds,
         approved=approved,

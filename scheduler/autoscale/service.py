@@ -44,8 +44,9 @@ class Autoscale:
             servers["dumpState.port"] = wanted.port, partial(dump.handle, *state)
         return servers
 
-    def start(self, tasks: asyncio.TaskGroup) -> None:
+    async def start(self, tasks: asyncio.TaskGroup) -> None:
         """While the caches load, since kopf's start holds up the loop for a moment."""
+        await self._migrations.check_access()
         tasks.create_task(self._migrations.move_vms())
         tasks.create_task(self._migrations.clean_up())
 

@@ -117,10 +117,10 @@ def settle(args: NeonArgs) -> Settings:
         }
         return _agreed(0.9, {"watermark": args.watermark} | spellings)
 
-    def curve(name: str, key: str) -> float:
+    def curve(name: str, key: str, shipped: float) -> float:
         sections = {"scoring": args.scoring} | old
         spellings: dict[str, float | None] = {f"{at}.{key}": getattr(given, name) for at, given in sections.items()}
-        return _agreed(0.0, spellings)
+        return _agreed(shipped, spellings)
 
     cpu, memory = watermark("cpu"), watermark("memory")
     by_node = {
@@ -133,9 +133,9 @@ def settle(args: NeonArgs) -> Settings:
         args=args,
         watermarks=_exactly(cpu, memory),
         watermarks_by_node=by_node,
-        min_usage_score=curve("min_usage_score", "minUsageScore"),
-        max_usage_score=curve("max_usage_score", "maxUsageScore"),
-        score_peak=curve("score_peak", "scorePeak"),
+        min_usage_score=curve("min_usage_score", "minUsageScore", 0.5),
+        max_usage_score=curve("max_usage_score", "maxUsageScore", 0),
+        score_peak=curve("score_peak", "scorePeak", 0.8),
         randomize=_agreed(
             False, {"scoring.randomize": args.scoring.randomize, "randomizeScores": args.randomize_scores}
         ),

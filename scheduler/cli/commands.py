@@ -1,9 +1,9 @@
-"""What the commands that decide offline do, once their arguments are parsed. Each returns its exit status."""
+"""`berth explain` and `berth config`, and what the commands that decide share. Each returns its exit status."""
 
 import gc
 import os
 import sys
-from collections import Counter
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, redirect_stdout
 from dataclasses import replace
 from functools import partial
@@ -13,19 +13,20 @@ from msgspec import json
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cli import render
-from scheduler.cli.text import complain, counted, show
+from scheduler.cli.text import complain, show
 from scheduler.config import load
 from scheduler.config.schema import Configuration
 from scheduler.core.policy import Policy
 from scheduler.framework.faults import PluginError
-from scheduler.model.errors import InputError
 from scheduler.model.objects import Pod
 from scheduler.offline import files
 from scheduler.offline.explain import Explanation, explain, find_pods
+from scheduler.offline.found import Found
 from scheduler.offline.manifests import Snapshot, read_manifests
 from scheduler.offline.outside import Ask, asking_webhooks, refresh_once
-from scheduler.offline.simulate import simulate
 from scheduler.registry import Registry
+
+Flags = tuple[str | None, str | None, str | None]  # --kubeconfig, --context and --namespace
 
 
 class Rules:
@@ -33,21 +34,25 @@ class Rules:
 
     def __init__(self, config_path: str | None, plugin_paths: list[str] | None, neon_config: str | None) -> None:
         self.config_path = config_path
-        with _plugins_print_to_stderr():
+        self.own_file = partial(self.read, path) if (path := os.environ.get("BERTH_DEPLOYED_CONFIG")) else None
+        with plugins_print_to_stderr():
             self.registry = Registry.with_files(plugin_paths or (), neon_config)
 
     def read(self, path: str) -> Configuration:
-        with _plugins_print_to_stderr():
+        with plugins_print_to_stderr():
             return load.parse_configuration(files.read(path, load.MAX_BYTES), files.display_name(path), self.registry)
 
-    def with_notes(self) -> Configuration:
-        config = self.read(self.config_path) if self.config_path else load.default_configuration()
+    def with_notes(self, path: str | None = None) -> Configuration:
+        path = path or self.config_path
+        config = self.read(path) if path else load.default_configuration()
         for note in load.notes(config, self.registry):
             complain(note)
+        if unused := self.registry.unused_file:
+            complain(f"{unused} is not read, since no profile enables AutoscaleEnforcer without args")
         return config
 
-    def for_deciding(self) -> Configuration:
-        config = self.with_notes()
+    def for_deciding(self, path: str | None = None) -> Configuration:
+        config = self.with_notes(path)
         if config.extenders:
             complain("extenders are not called here, and may refuse nodes that this shows as fitting")
         return config
@@ -63,28 +68,25 @@ def print_configuration(rules: Rules) -> None:
 
 
 def explain_files(names: list[str], paths: list[str], namespace: str, rules: Rules, as_json: bool) -> int:
-    with _plugins_print_to_stderr():
+    with plugins_print_to_stderr():
         cluster = Cluster()
         policy = load.build_policy(rules.for_deciding(), rules.registry, cluster)
-        snapshot = _read(paths, namespace)
+        snapshot = read(paths, namespace)
         snapshot.load_into(cluster)
         pods, missing = find_pods(snapshot, names, namespace)
-        _note_unserved(pods, policy)
-        with _reaching_out(policy) as ask:
+        note_unserved(pods, policy)
+        with reaching_out(policy) as ask:
             results = [explain(pod, policy.profile_or_first(pod.spec.scheduler_name), ask) for pod in pods]
     _show_explanations(results, missing, as_json)
     return 2 if snapshot.problems or missing else 0
 
 
-def explain_live(
-    names: list[str], flags: tuple[str | None, str | None, str | None], rules: Rules, as_json: bool
-) -> int:
+def explain_live(names: list[str], flags: Flags, rules: Rules, as_json: bool) -> int:
     from scheduler.kube.credentials import Target
     from scheduler.offline.cluster_copy import copy_cluster
     from scheduler.offline.deployed import choose_judge
 
     given = rules.for_deciding() if rules.config_path else None
-    own_file = partial(rules.read, path) if (path := os.environ.get("BERTH_DEPLOYED_CONFIG")) else None
     gc.disable()
     copy, cluster = copy_cluster(Target(*flags)), Cluster()
     copy.snapshot.load_into(cluster)
@@ -92,14 +94,14 @@ def explain_live(
         complain(note)
     pods, missing = find_pods(copy.snapshot, names, copy.namespace)
     results, told = {}, set()
-    with _plugins_print_to_stderr():
+    with plugins_print_to_stderr():
         for name in dict.fromkeys(pod.spec.scheduler_name for pod in pods):
-            judge = choose_judge(name, copy.deployed, given, own_file, rules.registry, cluster)
+            judge = choose_judge(name, copy.deployed, given, rules.own_file, rules.registry, cluster)
             profile = judge.policy.profile_or_first(name)
             if (note := f"using profile {profile.name} of {judge.source}") not in told:
                 told.add(note)
                 complain(note)
-            with _reaching_out(replace(judge.policy, profiles={profile.name: profile})) as ask:
+            with reaching_out(replace(judge.policy, profiles={profile.name: profile})) as ask:
                 for pod in (pod for pod in pods if pod.spec.scheduler_name == name):
                     results[pod] = explain(pod, profile, ask)
                     results[pod].causes[:0] = [*([] if pod.node_name else judge.causes), *judge.omissions]
@@ -107,32 +109,11 @@ def explain_live(
     return 2 if missing else 0
 
 
-def simulate_files(paths: list[str], namespace: str, rules: Rules, as_json: bool, check: bool) -> int:
-    with _plugins_print_to_stderr():
-        cluster = Cluster()
-        policy = load.build_policy(rules.for_deciding(), rules.registry, cluster)
-        snapshot = _read(paths, namespace)
-        _note_unserved([pod for pod in snapshot.pods if not pod.node_name], policy)
-        with _reaching_out(policy, unrefreshed := list[PluginError]()) as ask:
-            outcomes, failures = simulate(snapshot, policy, cluster, ask)
-    for plugin, count in Counter(error.plugin for error in failures if error.plugin).items():
-        first = next(error for error in failures if error.plugin == plugin)
-        complain(f"{plugin} failed {counted(count, 'time')}; first, {first}")
-    if check and snapshot.skipped and not outcomes:
-        raise InputError("--check found no pending Pod to place; Deployments and Jobs are not expanded into pods")
-    if as_json:
-        _show_json(render.simulation_data(outcomes))
-    else:
-        show(render.simulation_text(outcomes))
-    went_wrong = bool(failures or unrefreshed) or any(outcome.node is None for outcome in outcomes)
-    return 2 if snapshot.problems else int(check and went_wrong)
-
-
-def _plugins_print_to_stderr() -> AbstractContextManager[object]:
+def plugins_print_to_stderr() -> AbstractContextManager[object]:
     return redirect_stdout(sys.stderr)
 
 
-def _reaching_out(policy: Policy, failures: list[PluginError] | None = None) -> AbstractContextManager[Ask]:
+def reaching_out(policy: Policy, failures: list[PluginError] | None = None) -> AbstractContextManager[Ask]:
     if policy.webhooks or any(plugin.custom for profile in policy.profiles.values() for plugin in profile.plugins):
         gc.freeze()
         gc.enable()  # unlike our own code, these make cycles
@@ -143,15 +124,15 @@ def _reaching_out(policy: Policy, failures: list[PluginError] | None = None) -> 
     return asking_webhooks(policy)
 
 
-def _read(paths: list[str], namespace: str) -> Snapshot:
+def read(paths: list[str], namespace: str, live: Iterable[Found] = ()) -> Snapshot:
     gc.disable()  # the process is short-lived, and collections would take a third of the time on a large dump
-    snapshot = read_manifests(paths, namespace)
+    snapshot = read_manifests(paths, namespace, live)
     for line in (*snapshot.problems, *snapshot.notes):
         complain(line)
     return snapshot
 
 
-def _note_unserved(pods: list[Pod], policy: Policy) -> None:
+def note_unserved(pods: list[Pod], policy: Policy) -> None:
     names = {pod.spec.scheduler_name for pod in pods} - {*policy.profiles, "default-scheduler", ""}
     if names:
         complain(
@@ -169,8 +150,8 @@ def _show_explanations(results: list[Explanation], missing: list[str], as_json: 
         else:
             show([*([""] if index else []), *render.explanation_text(result)])
     if as_json:
-        _show_json([render.explanation_data(result) for result in results])
+        show_json([render.explanation_data(result) for result in results])
 
 
-def _show_json(data: object) -> None:
+def show_json(data: object) -> None:
     sys.stdout.buffer.write(json.format(json.encode(data)) + b"\n")

@@ -3,15 +3,23 @@
 import io
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
-from scheduler.cli.text import complain
-from scheduler.model.errors import BerthError, InputError
+from scheduler.cli.options import (
+    FILES,
+    Config,
+    Context,
+    Format,
+    Kubeconfig,
+    LogLevel,
+    Namespace,
+    NeonConfig,
+    Output,
+    Plugins,
+    plain_errors,
+)
 from scheduler.version import __version__
 
 app = typer.Typer(
@@ -24,50 +32,6 @@ app = typer.Typer(
 )
 config_app = typer.Typer(help="Check or print a configuration.", no_args_is_help=True)
 app.add_typer(config_app, name="config")
-
-
-class Output(StrEnum):
-    text = "text"
-    json = "json"
-
-
-class LogLevel(StrEnum):
-    debug = "debug"
-    info = "info"
-    warning = "warning"
-    error = "error"
-
-
-Kubeconfig = Annotated[
-    str | None, typer.Option(metavar="FILE", help="Default: $KUBECONFIG, ~/.kube/config, then the pod's own account.")
-]
-Context = Annotated[str | None, typer.Option(metavar="NAME", help="The kubeconfig context.")]
-Namespace = Annotated[
-    str | None, typer.Option("--namespace", "-n", metavar="NAME", help="The namespace of anything that names none.")
-]
-Config = Annotated[str | None, typer.Option(metavar="FILE", help="A KubeSchedulerConfiguration, in YAML or JSON.")]
-Plugins = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--plugin", metavar="FILE", envvar="BERTH_PLUGIN", help="A Python file of plugins, or a folder. Repeats."
-    ),
-]
-NeonConfig = Annotated[
-    str | None, typer.Option(metavar="FILE", help="Neon's configuration, for an AutoscaleEnforcer that has no args.")
-]
-Format = Annotated[Output, typer.Option("--output", "-o")]
-FILES = typer.Option(
-    "--filename", "-f", metavar="FILE", help="A manifest file, a folder, or - for standard input. Repeats."
-)
-
-
-@contextmanager
-def _plain_errors() -> Iterator[None]:
-    try:
-        yield
-    except BerthError as error:
-        complain(str(error))
-        raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
 
 
 def _address(text: str, flag: str) -> tuple[str, int]:
@@ -121,7 +85,7 @@ def run(
     from scheduler.live import main as live
 
     logs.configure(log_level.value)
-    with _plain_errors():
+    with plain_errors():
         rules = Rules(config, plugins, neon_config)
         options = live.Options(
             target=Target(kubeconfig, context, namespace),
@@ -151,7 +115,7 @@ def explain(
     """
     from scheduler.cli import commands
 
-    with _plain_errors():
+    with plain_errors():
         rules = commands.Rules(config, plugins, neon_config)
         if files:
             status = commands.explain_files(pods, files, namespace or "default", rules, output is Output.json)
@@ -162,26 +126,55 @@ def explain(
 
 @app.command()
 def simulate(
-    files: Annotated[list[str], FILES],
+    files: Annotated[list[str] | None, FILES] = None,
+    live: Annotated[bool, typer.Option("--live", help="Start from a copy of the cluster.")] = False,
     config: Config = None,
+    compare: Annotated[
+        str | None, typer.Option(metavar="CONFIG", help="Show a second configuration beside the first.")
+    ] = None,
     plugins: Plugins = None,
     neon_config: NeonConfig = None,
     check: Annotated[
         bool, typer.Option("--check", help="Exit with status 1 if a pod stays pending or a plugin fails.")
     ] = False,
     output: Format = Output.text,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
     namespace: Namespace = None,
 ) -> None:
-    """Place the files' pending pods, with no cluster.
+    """Place the pending pods, and those that workloads would make.
 
-    They go by priority, and then in the order of the files.
+    They go by priority, and then in the order of the files. This only reads.
     """
-    from scheduler.cli import commands
+    if not (files or live):
+        raise typer.BadParameter("give files, --live, or both", param_hint="--filename")
 
-    with _plain_errors():
-        rules = commands.Rules(config, plugins, neon_config)
-        status = commands.simulate_files(files, namespace or "default", rules, output is Output.json, check)
+    from scheduler.cli.commands import Rules
+    from scheduler.cli.what_if import Question, what_if
+
+    with plain_errors():
+        question = Question(files or [], live, compare, check, output is Output.json)
+        status = what_if(question, (kubeconfig, context, namespace), Rules(config, plugins, neon_config))
     raise typer.Exit(status)
+
+
+@app.command()
+def snapshot(
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="FILE", help="Default: standard output.")
+    ] = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    namespace: Namespace = None,
+) -> None:
+    """Save what scheduling reads, in every namespace.
+
+    It leaves out environment values, commands, arguments and last-applied annotations. This only reads.
+    """
+    from scheduler.cli.what_if import save_snapshot
+
+    with plain_errors():
+        save_snapshot(output, (kubeconfig, context, namespace))
 
 
 @config_app.command("check")
@@ -191,7 +184,7 @@ def config_check(
     """Validate a configuration."""
     from scheduler.cli import commands
 
-    with _plain_errors():
+    with plain_errors():
         commands.check_configuration(commands.Rules(file, plugins, neon_config))
 
 
@@ -200,5 +193,5 @@ def config_default(config: Config = None, plugins: Plugins = None, neon_config: 
     """Print the configuration with every default written in."""
     from scheduler.cli import commands
 
-    with _plain_errors():
+    with plain_errors():
         commands.print_configuration(commands.Rules(config, plugins, neon_config))

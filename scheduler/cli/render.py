@@ -2,13 +2,24 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from scheduler.cli.text import counted, some, table
 from scheduler.core.actions import autoscaler_note
+from scheduler.model.quantity import format_amount
 from scheduler.offline.explain import Explanation, NodeVerdict
 from scheduler.offline.simulate import Outcome
+from scheduler.offline.summary import Fullness
 
 _MOST_GROUPS = 8
+_MOST_PODS = 200
+
+
+class Run(NamedTuple):
+    title: str
+    outcomes: list[Outcome]
+    fullness: Fullness
+    failed: bool  # a plugin did
 
 
 def explanation_data(result: Explanation) -> object:
@@ -73,20 +84,45 @@ def _scores(feasible: list[NodeVerdict]) -> Iterator[str]:
         yield f"  ... and {counted(sum(map(len, lower)), 'other node')}"
 
 
-def simulation_data(outcomes: list[Outcome]) -> object:
-    placed = sum(outcome.node is not None for outcome in outcomes)
-    return {"pods": outcomes, "summary": {"placed": placed, "pending": len(outcomes) - placed}}
+def simulation_data(runs: list[Run]) -> dict[str, object]:
+    first, *others = runs
+    placed = sum(outcome.node is not None for outcome in first.outcomes)
+    data = {"pods": first.outcomes, "summary": {"placed": placed, "pending": len(first.outcomes) - placed}}
+    return data | {"cluster": first.fullness} | ({"compare": simulation_data(others)} if others else {})
 
 
-def simulation_text(outcomes: list[Outcome]) -> Iterator[str]:
-    if outcomes:
-        rows = [[outcome.namespace, outcome.name, outcome.node or "<pending>"] for outcome in outcomes]
-        yield from table([["NAMESPACE", "POD", "NODE"], *rows])
+def simulation_text(runs: list[Run]) -> Iterator[str]:
+    titles = [run.title for run in runs] if runs[1:] else [""]
+    pods = list(zip(*(run.outcomes for run in runs), strict=True))
+    if 0 < len(pods) <= _MOST_PODS:
+        rows = [[same[0].namespace, same[0].name, *(each.node or "<pending>" for each in same)] for same in pods]
+        yield from table([["NAMESPACE", "POD", *(title or "NODE" for title in titles)], *rows])
         yield ""
+    for title, run in zip(titles, runs, strict=True):
+        yield from _outcomes(f"{title}: " if title else "", run.outcomes)
+    if len(pods) > _MOST_PODS:
+        yield "-o json lists each pod."
+    if runs[0].fullness.nodes:
+        yield ""
+        yield from table([*([["", *titles]] if runs[1:] else []), *_fullness([run.fullness for run in runs])])
+
+
+def _outcomes(prefix: str, outcomes: list[Outcome]) -> Iterator[str]:
     nodes = [outcome.node for outcome in outcomes if outcome.node]
-    yield f"{len(nodes):,} placed on {counted(len(set(nodes)), 'node')}, {len(outcomes) - len(nodes):,} pending."
+    pending = len(outcomes) - len(nodes)
+    yield f"{prefix}{len(nodes):,} placed on {counted(len(set(nodes)), 'node')}, {pending:,} pending."
     for outcome in outcomes:
         if victims := ", ".join(outcome.victims):
             yield f"  {outcome.namespace}/{outcome.name} evicts {victims}{_breaking(outcome.violations)}"
     for message, count in Counter(outcome.message for outcome in outcomes if not outcome.node).most_common():
         yield f"  {counted(count, 'pod')}: {message}"
+
+
+def _fullness(clusters: list[Fullness]) -> Iterator[list[str]]:
+    yield ["nodes used", *(f"{each.nodes_used:,} of {each.nodes:,}" for each in clusters)]
+    for name in clusters[0].resources:
+        cells = []
+        for usage in (each.resources[name] for each in clusters):
+            share = f"{usage.requested / usage.allocatable:.0%} of {format_amount(name, usage.allocatable)} requested"
+            cells.append(f"{share}, {format_amount(name, usage.stranded)} stranded")
+        yield [name, *cells]

@@ -94,7 +94,7 @@ def notes(config: Configuration, registry: Registry) -> list[str]:
             found.append(f"{name} has no effect, since no profile enables it; add it to plugins.multiPoint.enabled")
     for profile in config.profiles:
         for name in enabled_names(profile):
-            found += registry.load(name).notes_on(plugin_args(profile, name, registry))
+            found += registry.load(name).notes_on(plugin_args(profile, name, registry), profile.scheduler_name)
     for extender in config.extenders:
         if extender.skips_verification:
             found.append(

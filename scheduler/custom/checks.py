@@ -47,7 +47,7 @@ def checked(plugin: type[Plugin[Any]], name: str, file: str, notes: list[str]) -
                 raise InputError(f"plugin {name}: {member} must be {wanted}")
 
     members: dict[str, Any] = {"__init__": construct, "custom": True, "source_file": file}
-    members["notes_on"] = staticmethod(lambda args: notes + plugin.notes_on(args))
+    members["notes_on"] = staticmethod(lambda *about: notes + plugin.notes_on(*about))
     for method in (*_CHECKS, *_COROUTINES):
         function = getattr(plugin, method)
         if function is getattr(Plugin, method):

@@ -120,7 +120,7 @@ class Plugin(Refreshing, Generic[Signature]):
         return given
 
     @classmethod
-    def notes_on(cls, args: Any) -> list[str]:
+    def notes_on(cls, args: Any, scheduler_name: str) -> list[str]:
         """What is valid in the args, but probably not what their author wants."""
         return []
 

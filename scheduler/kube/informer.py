@@ -50,11 +50,20 @@ _decode_event = json.Decoder(_WatchEvent).decode
 _decode_object = json.Decoder(wire.Object).decode
 
 
+async def _page(client: Client, kind: Kind, query: str) -> _Page:
+    try:
+        return await client.decoded(_Page, "GET", f"{kind.path}?{query}")
+    except ApiError as error:
+        if kind.optional and error.status == 404:
+            raise ApiError(404, f"the cluster does not serve {kind.name}; install its CRD") from None
+        raise
+
+
 async def list_pages(client: Client, kind: Kind) -> AsyncIterator[tuple[list[Raw], str]]:
     """Each page's objects, with the version at which the whole list was taken."""
     query = {"limit": str(_PAGE_SIZE), "fieldSelector": kind.field_selector}
     while True:
-        page = await client.decoded(_Page, "GET", f"{kind.path}?{urlencode(query)}")
+        page = await _page(client, kind, urlencode(query))
         yield page.items or [], page.metadata.resource_version
         if not page.metadata.next_page:
             return
@@ -63,7 +72,7 @@ async def list_pages(client: Client, kind: Kind) -> AsyncIterator[tuple[list[Raw
 
 async def check_access(client: Client, kind: Kind) -> None:
     """Raises unless we may both list and watch the kind."""
-    version = (await client.decoded(_Page, "GET", f"{kind.path}?limit=1")).metadata.resource_version
+    version = (await _page(client, kind, "limit=1")).metadata.resource_version
     async with client.stream(f"{kind.path}?watch=true&resourceVersion={version}"):
         pass
 
@@ -100,15 +109,13 @@ class Informer:
                     await asyncio.sleep(next(delays))
             except ApiError as error:
                 self.errors["Watch.Event" if self.current else "Watch" if self._version else "List"] += 1
-                if self.kind.optional and error.status == 404:
-                    error = ApiError(404, f"the cluster does not serve {self.kind.name}; install its CRD")
                 if self.current and time.monotonic() - started > 1:
                     delays = retry_delays()
                 self.current = False
                 self.failing_since = self.failing_since or time.monotonic()
                 expired = error.status == 410 or "Too large resource version" in str(error)
                 if self._may_give_up and not (expired or (error.status and error.passing)):
-                    raise error
+                    raise
                 if expired:
                     self._version = ""
                 log.warning("watch_interrupted", kind=self.kind.name, error=str(error))

@@ -31,7 +31,11 @@ class Writer:
         slot = max(self._next_slot, now - self._allowance)
         self._next_slot = slot + self._interval
         if (wait := max(slot, self._paused_until) - now) > 0:
-            await asyncio.sleep(wait)
+            try:
+                await asyncio.sleep(wait)
+            except asyncio.CancelledError:
+                self._next_slot -= self._interval  # or writes that time out and are repeated would starve all others
+                raise
         try:
             return await self._client.request(method, path, body, self.guard)
         except ApiError as error:

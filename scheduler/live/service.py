@@ -97,7 +97,7 @@ class Service:
         from scheduler.autoscale.service import Autoscale
 
         core, feed = self._core, self._feed
-        parts = feed.informers, self._client.target, self._writer, self.metrics.registry
+        parts = feed.informers, self._client, self._writer, self.metrics.registry
         return Autoscale(Host(core.cluster, core.placements, self._in_charge, feed.synced, self._changed, *parts))
 
     def _in_charge(self) -> bool:
@@ -113,9 +113,9 @@ class Service:
         self._tasks.create_task(watch_for_hangs())
         if self._elector:
             await self._elector.check()
-        self._adopt(self.config, self._core.policy)
         if self.autoscale:
-            self.autoscale.start(self._tasks)
+            await self.autoscale.start(self._tasks)
+        self._adopt(self.config, self._core.policy)
         await asyncio.gather(self._feed.synced(), self._webhook_objects.sync(), self._refresher.head_start())
         gc.freeze()  # or the first full collection would stop the loop to scan all that was just loaded
         self._synced = True

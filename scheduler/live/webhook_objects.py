@@ -67,7 +67,7 @@ class WebhookObjects:
         try:
             items = [raw async for page, _ in list_pages(self._client, WEBHOOK) for raw in page] if wanted else []
         except ApiError as error:
-            problem = f"the CRD for {WEBHOOK.name} is not installed" if error.status == 404 else str(error)
+            problem = str(error)
             if problem != self._problem:
                 log.warning("webhook_objects_unavailable", error=problem)
             if error.status != 404:

@@ -26,7 +26,7 @@ class FieldError(InputError):
     @classmethod
     def from_msgspec(cls, error: Exception) -> "FieldError":
         problem, _, path = str(error).partition(" - at `$")
-        return cls(path.strip(".`"), problem[:1].lower() + problem[1:])
+        return cls(path.strip(".`"), problem if problem.startswith("JSON") else problem[:1].lower() + problem[1:])
 
 
 def did_you_mean(word: str, choices: Iterable[str], likeness: float = 0.6) -> str:

@@ -156,3 +156,21 @@ VIRTUAL_MACHINE = Kind(
 )
 _STORAGE = (CLAIM, VOLUME, STORAGE_CLASS, CSI_DRIVER, CSI_NODE, CAPACITY, ATTACHMENT)
 KINDS = {kind.name: kind for kind in (NODE, NAMESPACE, *WORKLOADS, BUDGET, *_STORAGE, WEBHOOK, VIRTUAL_MACHINE, POD)}
+
+
+def _by_name(name: str, api_version: str, plural: str, *, namespaced: bool = True) -> Kind:
+    return Kind(name, api_version, plural, json.Decoder(wire.Object), partial(_annotated, name), namespaced)
+
+
+# With these, which only the offline commands read: what completes a hand-written pod, and what makes pods.
+READ_OFFLINE = KINDS | {
+    kind.name: kind
+    for kind in (
+        _by_name("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses", namespaced=False),
+        _by_name("RuntimeClass", "node.k8s.io/v1", "runtimeclasses", namespaced=False),
+        _by_name("LimitRange", "v1", "limitranges"),
+        _by_name("Deployment", "apps/v1", "deployments"),
+        _by_name("DaemonSet", "apps/v1", "daemonsets"),
+        _by_name("Job", "batch/v1", "jobs"),
+    )
+}

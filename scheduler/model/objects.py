@@ -14,13 +14,17 @@ Amounts = tuple[tuple[str, int], ...]
 
 NOT_STARTED = 2**40  # later than any pod that has
 
+RESULT_PREFIX = "kube-scheduler-simulator.sigs.k8s.io/"
+
+_DROPPED = ("kubectl.kubernetes.io/last-applied-configuration", RESULT_PREFIX, "scheduler-simulator/")
 _NO_ANNOTATIONS: Labels = {}
 
 
 def kept_annotations(metadata: wire.Metadata) -> Labels:
-    """kubectl's copy of the whole manifest is dropped: it is large, and holds the pod's environment values."""
-    metadata.annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
-    return metadata.annotations or _NO_ANNOTATIONS
+    """Without kubectl's copy of the manifest, which holds environment values, or the results that a sandbox writes."""
+    if not metadata.annotations:
+        return _NO_ANNOTATIONS
+    return {key: value for key, value in metadata.annotations.items() if not key.startswith(_DROPPED)}
 
 
 class Requests(Value, frozen=True):
@@ -152,7 +156,7 @@ class Namespace(Record, frozen=True):
 
 
 class Annotated(Record, frozen=True):
-    """A custom resource of which only the annotations matter."""
+    """An object of which only the name and annotations matter."""
 
     annotations: Labels
     version: str

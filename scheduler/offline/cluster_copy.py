@@ -1,11 +1,12 @@
 """A live cluster, read once: its objects, and what the berth schedulers deployed in it say of themselves."""
 
 import asyncio
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from msgspec import json
+from msgspec import Raw, json
 
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import Target
@@ -13,8 +14,10 @@ from scheduler.kube.informer import list_pages
 from scheduler.kube.lease import LEASE_LABEL, PROFILES_ANNOTATION
 from scheduler.model.calls import ApiError
 from scheduler.model.errors import FieldError
-from scheduler.model.kinds import KINDS, Kind
+from scheduler.model.kinds import KINDS, READ_OFFLINE, Kind
+from scheduler.offline.found import SNAPSHOT_VERSION, Found, objects_in
 from scheduler.offline.manifests import Snapshot
+from scheduler.offline.scrub import scrub
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,37 @@ class ClusterCopy:
     namespace: str
 
 
+@dataclass(frozen=True)
+class Manifests:
+    """Scrubbed."""
+
+    found: list[Found]
+    notes: list[str]
+    deployed: list[Deployed]
+    namespace: str
+
+    def as_snapshot(self) -> Iterator[bytes]:
+        """A list as kubectl prints one, with an object on each line."""
+        yield b'{"apiVersion":"v1","kind":"List","berthSnapshot":%d,"items":[' % SNAPSHOT_VERSION
+        for index, each in enumerate(self.found):
+            yield (b",\n" if index else b"\n") + bytes(each.raw)
+        yield b"\n]}\n"
+
+
+def copy_manifests(target: Target) -> Manifests:
+    return asyncio.run(_copy_manifests(target))
+
+
+async def _copy_manifests(target: Target) -> Manifests:
+    found, notes = list[Found](), list[str]()
+    async with Client(target) as client:
+        for kind in READ_OFFLINE.values():
+            async for raw in _items(client, kind, notes):
+                manifest = scrub({"apiVersion": kind.api_version, "kind": kind.name} | json.decode(raw))
+                found += objects_in(Raw(json.encode(manifest)), "the cluster", kind.plural, "", notes)
+        return Manifests(found, notes, await _deployed(client, notes), client.credentials.namespace)
+
+
 def copy_cluster(target: Target) -> ClusterCopy:
     return asyncio.run(_copy(target))
 
@@ -39,24 +73,27 @@ async def _copy(target: Target) -> ClusterCopy:
     snapshot = Snapshot()
     async with Client(target) as client:
         for kind in KINDS.values():
-            try:
-                await _list(client, kind, snapshot)
-            except ApiError as error:
-                if not (kind.optional and error.status in (403, 404)):
-                    raise
-        return ClusterCopy(snapshot, await _deployed(client, snapshot), client.credentials.namespace)
+            async for raw in _items(client, kind, snapshot.notes):
+                try:
+                    snapshot.objects.append(kind.read(raw)[0])
+                except FieldError as error:
+                    snapshot.notes.append(f"passing over {kind.name} {json.decode(raw)['metadata']['name']}: {error}")
+        return ClusterCopy(snapshot, await _deployed(client, snapshot.notes), client.credentials.namespace)
 
 
-async def _list(client: Client, kind: Kind, snapshot: Snapshot) -> None:
-    async for items, _ in list_pages(client, kind):
-        for raw in items:
-            try:
-                snapshot.objects.append(kind.read(raw)[0])
-            except FieldError as error:
-                snapshot.notes.append(f"passing over {kind.name} {json.decode(raw)['metadata']['name']}: {error}")
+async def _items(client: Client, kind: Kind, notes: list[str]) -> AsyncIterator[Raw]:
+    try:
+        async for items, _ in list_pages(client, kind):
+            for raw in items:
+                yield raw
+    except ApiError as error:
+        if error.status == 403 and kind.name not in KINDS:
+            notes.append(f"you may not list {kind.plural}, so they are left out")
+        elif not (kind.optional and error.status in (403, 404)):
+            raise
 
 
-async def _deployed(client: Client, snapshot: Snapshot) -> list[Deployed]:
+async def _deployed(client: Client, notes: list[str]) -> list[Deployed]:
     """Our own service account may list Leases only in its namespace."""
     for scope in ("", f"/namespaces/{client.credentials.home_namespace}"):
         try:
@@ -68,7 +105,7 @@ async def _deployed(client: Client, snapshot: Snapshot) -> list[Deployed]:
                 raise
         else:
             return [_from_lease(lease) for lease in json.decode(body)["items"]]
-    snapshot.notes.append("you may not list Leases, so a deployed berth cannot be found")
+    notes.append("you may not list Leases, so a deployed berth cannot be found")
     return []
 
 

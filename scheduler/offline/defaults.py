@@ -1,24 +1,19 @@
 """What the API server would fill in or refuse, for objects that have never been through one."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from scheduler.model.errors import FieldError, did_you_mean
 from scheduler.model.storage import BIND_COMPLETED
+from scheduler.offline.admission import Admission, PriorityClass
 
 Manifest = dict[str, Any]
-Priority = tuple[int, str]  # a PriorityClass's value and preemptionPolicy
 
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
-SYSTEM_PRIORITIES = {"system-cluster-critical": (2_000_000_000, ""), "system-node-critical": (2_000_001_000, "")}
+_BRIEFLY_TOLERATED = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
-class Classes(NamedTuple):
-    priorities: Mapping[str, Priority]  # by name, and under "" the global default
-    default_storage: str
-
-
-def fill_in(kind: str, manifest: Manifest, classes: Classes) -> None:
+def fill_in(kind: str, manifest: Manifest, admission: Admission) -> None:
     metadata = manifest["metadata"]
     if kind == "Namespace":
         metadata.setdefault("labels", {})["kubernetes.io/metadata.name"] = metadata.get("name", "")
@@ -30,14 +25,15 @@ def fill_in(kind: str, manifest: Manifest, classes: Classes) -> None:
         manifest.setdefault("status", {}).setdefault("phase", "Available")
     elif kind == "PersistentVolumeClaim":
         spec = manifest.setdefault("spec", {})
-        spec.setdefault("storageClassName", classes.default_storage)
+        spec.setdefault("storageClassName", admission.default_storage)
         if spec.get("volumeName") and manifest.get("status", {}).get("phase") != "Pending":
             metadata.setdefault("annotations", {})[BIND_COMPLETED] = "yes"  # as the volume controller soon would
     elif kind == "Pod":
-        _fill_in_pod(manifest["spec"], metadata.get("labels", {}), classes.priorities)
+        _fill_in_pod(manifest["spec"], metadata, admission)
 
 
-def _fill_in_pod(spec: Manifest, labels: Mapping[str, str], priorities: Mapping[str, Priority]) -> None:
+def _fill_in_pod(spec: Manifest, metadata: Manifest, admission: Admission) -> None:
+    labels, priorities = metadata.get("labels", {}), admission.priorities
     _check_words(spec, "tolerations", "effect", ("", *_EFFECTS))
     _check_words(spec, "tolerations", "operator", ("", "Equal", "Exists", "Gt", "Lt"))
     containers = [*spec.get("initContainers", ()), *spec.get("containers", ())]
@@ -54,14 +50,32 @@ def _fill_in_pod(spec: Manifest, labels: Mapping[str, str], priorities: Mapping[
         asked = {name for container in containers for name in container["resources"]["requests"]}
         limits = {name: limit for name, limit in whole.get("limits", {}).items() if name not in asked}
         whole["requests"] = limits | whole.get("requests", {})
+    for resources in (container["resources"] for container in containers):
+        resources["requests"] = admission.default_requests.get(metadata["namespace"], {}) | resources["requests"]
+
+    tolerations = spec.setdefault("tolerations", [])
+    for key in _BRIEFLY_TOLERATED:
+        if not any(
+            each.get("key", "") in ("", key) and each.get("effect", "") in ("", "NoExecute") for each in tolerations
+        ):
+            tolerations.append({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300})
+    if runtime := admission.runtimes.get(name := spec.get("runtimeClassName", "")):
+        spec.setdefault("overhead", runtime.overhead.pod_fixed)
+        spec["nodeSelector"] = runtime.scheduling.node_selector | spec.get("nodeSelector", {})
+        tolerations += runtime.scheduling.tolerations
+    elif name and "overhead" not in spec:
+        admission.notes.append(
+            f"no RuntimeClass {name!r} is in the files, so its pods get no overhead or node selector"
+        )
 
     if "priority" not in spec:
         name = spec.get("priorityClassName", "")
         if name and name not in priorities:
             hint = did_you_mean(name, priorities) or "; add it to them"
             raise FieldError("spec.priorityClassName", f"no PriorityClass {name!r} is in the files{hint}")
-        spec["priority"], policy = priorities.get(name, (0, ""))
-        spec.setdefault("preemptionPolicy", policy)
+        given = priorities.get(name, PriorityClass())
+        spec["priority"] = given.value
+        spec.setdefault("preemptionPolicy", given.preemption_policy)
 
     for side in ("podAffinity", "podAntiAffinity"):
         for terms in spec.get("affinity", {}).get(side, {}).values():

@@ -51,7 +51,7 @@ class Explanation:
 
 def find_pods(snapshot: Snapshot, names: list[str], namespace: str) -> tuple[list[Pod], list[str]]:
     """The pods that exist, and a complaint for each that does not."""
-    pods = {pod.key: pod for pod in snapshot.pods}
+    pods = snapshot.first_pods | {pod.key: pod for pod in snapshot.pods}
     found, missing = [], []
     for name in names:
         key = name if "/" in name else f"{namespace}/{name}"

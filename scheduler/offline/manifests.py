@@ -1,30 +1,27 @@
-"""Objects from YAML and JSON files. A file that cannot be parsed is an error; a bad object is noted and passed over."""
+"""From the objects that were found to a cluster's values. A bad object is noted and passed over."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
-from unicodedata import normalize
 
-import msgspec
-from msgspec import Raw, Struct, ValidationError, json
+from msgspec import Raw, json
 from msgspec.structs import replace
 
 from scheduler.cache.cluster import Cluster
-from scheduler.model.documents import split_documents, without_nulls
-from scheduler.model.errors import FieldError, InputError, did_you_mean
-from scheduler.model.kinds import KINDS, Kind
-from scheduler.model.objects import ApiObject, Namespace, Pod, PodSpec
+from scheduler.cache.matching import meets_rules, repelled
+from scheduler.model import wire
+from scheduler.model.errors import FieldError, InputError
+from scheduler.model.kinds import KINDS, READ_OFFLINE, Kind
+from scheduler.model.objects import ApiObject, Namespace, Node, Pod, PodSpec
+from scheduler.model.rules import NodeTerm
+from scheduler.model.selectors import EVERYTHING, Requirement
 from scheduler.model.spelling import check_near_misses
 from scheduler.offline import files
-from scheduler.offline.defaults import SYSTEM_PRIORITIES, Classes, Priority, fill_in
-
-_Shape = TypeVar("_Shape")
-
-_FOLDED_KINDS = {name.casefold() for name in KINDS}
-_POD_MAKERS = ("StatefulSet", "ReplicaSet", "ReplicationController")
-_DEFAULT_CLASS_MARKS = tuple(f"storageclass.{stage}kubernetes.io/is-default-class" for stage in ("", "beta."))
+from scheduler.offline.admission import Admission, admission_in
+from scheduler.offline.defaults import fill_in
+from scheduler.offline.found import Found, Identity, in_files
+from scheduler.offline.replicas import MAKERS, Made, Replicas
 
 
 @dataclass
@@ -32,7 +29,8 @@ class Snapshot:
     objects: list[ApiObject] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # the input is wrong, so the answer may be too
     notes: list[str] = field(default_factory=list)
-    skipped: bool = False  # objects of kinds that we do not read, or whose pods we do not make
+    skipped: bool = False  # objects of kinds that we do not read
+    first_pods: dict[str, Pod] = field(default_factory=dict)  # that each workload makes, by its namespace/name
 
     @property
     def pods(self) -> list[Pod]:
@@ -50,181 +48,138 @@ class Snapshot:
                 cluster.nominations.set(pod, pod.nominated_node)
 
 
-class _Identity(Struct, rename="camel", gc=False):
-    name: str | None = None
-    generate_name: str | None = None
-    namespace: str | None = None
-    uid: str | None = None
-    creation_timestamp: str | None = None
-
-
-class _Head(Struct, rename="camel", gc=False):
-    kind: str = ""
-    api_version: str = ""
-    metadata: _Identity | None = None
-    items: list[Raw] | msgspec.UnsetType | None = msgspec.UNSET
-
-
-class _PriorityClass(Struct, rename="camel"):
-    value: int = 0
-    global_default: bool | None = None
-    preemption_policy: str | None = None
-
-
-class _Annotations(Struct):
-    annotations: dict[str, str] | None = None
-
-
-class _Annotated(Struct):
-    metadata: _Annotations
-
-
-class _Found(NamedTuple):
-    where: str
-    kind: str
-    identity: _Identity
-    raw: Raw
-
-
-_decode_head = json.Decoder(_Head).decode
-
-
-def read_manifests(paths: list[str], namespace: str) -> Snapshot:
-    """`namespace` is for objects that name none."""
-    snapshot, found = Snapshot(), list[_Found]()
-    for path in files.expand(paths):
-        name, data = files.display_name(path), files.read(path)
-        try:
-            for number, document in enumerate(split_documents(data), 1):
-                found += _objects_in(document, name, f"document {number}", "", snapshot.problems)
-        except InputError as error:
-            raise InputError(f"{name}: {error}") from None
-        except RecursionError:
-            raise InputError(f"{name}: nested too deeply") from None
-
-    if not (found or snapshot.problems):  # as when the command that was to fill a pipe has failed
+def read_manifests(paths: list[str], namespace: str, live: Iterable[Found] = ()) -> Snapshot:
+    """`namespace` is for objects that name none. The files' objects replace those of the same name in `live`."""
+    snapshot = Snapshot()
+    given = in_files(paths, snapshot.problems)
+    if paths and not (given or snapshot.problems):  # as when the command that was to fill a pipe has failed
         raise InputError(f"{', '.join(map(files.display_name, paths))}: holds no objects")
-
-    classes = Classes(_priorities(found, snapshot.problems), _default_storage_class(found, snapshot.problems))
-    by_name: dict[str, ApiObject] = {}
-    owners_of_uids: dict[str, str] = {}
-    for number, each in enumerate(found, 1):
-        if kind := KINDS.get(each.kind):
-            identity = each.identity
-            identity.name = identity.name or (identity.generate_name and f"{identity.generate_name}{number}")
-            identity.namespace = (identity.namespace or namespace) if kind.namespaced else ""
-            key = f"{kind.name} {identity.namespace}/{identity.name}".replace(" /", " ")
-            if subject := _read(each, kind, key, classes, snapshot.problems):
-                # Copies of one manifest that differ only in name are different objects.
-                if owners_of_uids.setdefault(subject.uid, key) != key or not subject.uid:
-                    subject = replace(subject, uid=key)
-                if key in by_name and kind.name != "Namespace":
-                    snapshot.notes.append(f"{each.where}: {key} is given twice; using this later one")
-                by_name[key] = subject
-    snapshot.objects = list(by_name.values())
-    # Every namespace has this label, whether or not the files define the namespace.
-    for name in sorted({pod.namespace for pod in snapshot.pods if f"Namespace {pod.namespace}" not in by_name}):
-        snapshot.objects.append(Namespace(name, "Namespace", "", name, {"kubernetes.io/metadata.name": name}))
-    if skipped := Counter(each.kind for each in found if _is_skipped(each)):
+    found = _by_key(live, namespace, []) | _by_key(given, namespace, snapshot.notes)
+    _Reader(snapshot, found).read_all()
+    if skipped := Counter(each.kind for each in given if each.kind not in READ_OFFLINE):
         snapshot.skipped = True
-        listed = ", ".join(f"{count} {kind}" for kind, count in skipped.items())
-        snapshot.notes.append(f"skipped {listed}; only Pods are placed")
+        snapshot.notes.append(f"skipped {', '.join(f'{count} {kind}' for kind, count in skipped.items())}")
     return snapshot
 
 
-def _is_skipped(found: _Found) -> bool:
-    """A workload that was never in a cluster has made no pods."""
-    return found.kind not in (*KINDS, "PriorityClass") or (found.kind in _POD_MAKERS and not found.identity.uid)
+def _key(kind: str, namespace: str | None, name: str | None) -> str:
+    return f"{kind} {namespace}/{name}" if namespace else f"{kind} {name}"
 
 
-def _objects_in(raw: Raw, file: str, position: str, implied_kind: str, problems: list[str]) -> Iterator[_Found]:
-    try:
-        is_array = bytes(memoryview(raw)[:1]) == b"["
-        head = _Head(items=json.decode(raw, type=list[Raw])) if is_array else _decode_head(raw)
-    except ValidationError as error:
-        problems.append(f"{file}: {position}: not a Kubernetes object: {FieldError.from_msgspec(error)}")
-        return
-    kind = head.kind or implied_kind
-    if head.items is not msgspec.UNSET and (not kind or kind.endswith("List")):
-        for index, item in enumerate(head.items or ()):
-            yield from _objects_in(item, file, f"{position}, items[{index}]", kind.removesuffix("List"), problems)
-    elif kind not in KINDS and "".join(filter(str.isalnum, normalize("NFKC", kind))).casefold() in (*_FOLDED_KINDS, ""):
-        problems.append(
-            f"{file}: {position}: kind: {f'unknown kind {kind!r}' if kind else 'is missing'}{did_you_mean(kind, KINDS)}"
-        )
-    elif kind in KINDS and not (head.metadata and (head.metadata.name or head.metadata.generate_name)):
-        problems.append(f"{file}: {position}: metadata.name: is missing from this {kind}")
-    elif kind not in KINDS or head.api_version.rpartition("/")[0] in (
-        "",
-        KINDS[kind].api_version.rpartition("/")[0],
-    ):  # not, say, Knative's Service
-        yield _Found(file, kind, head.metadata or _Identity(), raw)
+def _by_key(found: Iterable[Found], namespace: str, notes: list[str]) -> dict[str, Found]:
+    by_key: dict[str, Found] = {}
+    for number, each in enumerate(found, 1):
+        if kind := READ_OFFLINE.get(each.kind):
+            identity = each.identity
+            identity.name = identity.name or f"{identity.generate_name}{number}"
+            identity.namespace = (identity.namespace or namespace) if kind.namespaced else ""
+            key = _key(kind.name, identity.namespace, identity.name)
+            if key in by_key and kind.name != "Namespace":
+                notes.append(f"{each.where}: {key} is given twice; using this later one")
+            by_key[key] = each
+    return by_key
 
 
-def _decoded(
-    found: list[_Found], kind: str, shape: type[_Shape], problems: list[str]
-) -> Iterator[tuple[_Identity, _Shape]]:
-    for each in found:
-        if each.kind == kind:
-            try:
-                yield each.identity, json.decode(each.raw, type=shape)
-            except ValidationError as error:
-                problems.append(f"{each.where}: {kind} {each.identity.name}: {FieldError.from_msgspec(error)}")
+class _Reader:
+    def __init__(self, snapshot: Snapshot, found: dict[str, Found]) -> None:
+        self._snapshot = snapshot
+        self._found = found
+        self._admission = admission_in(found.values(), snapshot.problems)
+        self._read: dict[str, ApiObject] = {}
+
+    def read_all(self) -> None:
+        snapshot, owners_of_uids = self._snapshot, dict[str, str]()
+        for key, each in self._found.items():
+            if each.kind in KINDS and (subject := self._subject(each, key)):
+                # Copies of one manifest that differ only in name are different objects.
+                is_unique = subject.uid and owners_of_uids.setdefault(subject.uid, key) == key
+                self._read[key] = subject if is_unique else replace(subject, uid=key)
+        makers = [each for each in self._found.values() if each.kind in MAKERS]
+        pods = ((pod, self._found[key].identity.controller) for key, pod in self._read.items() if isinstance(pod, Pod))
+        replicas, nodes = Replicas(makers, pods if makers else ()), Cluster()
+        for subject in self._read.values() if any(each.kind == "DaemonSet" for each in makers) else ():
+            if isinstance(subject, Node):
+                nodes.set_object(subject, exists=True)
+        for key, each in self._found.items():
+            if key in self._read:
+                snapshot.objects.append(self._read[key])
+            if each.kind in MAKERS and (key in self._read or each.kind not in KINDS):
+                self._expand(each, key, replicas, nodes)
+        # Every namespace has this label, whether or not the files define the namespace.
+        for name in sorted({pod.namespace for pod in snapshot.pods if f"Namespace {pod.namespace}" not in self._read}):
+            snapshot.objects.append(Namespace(name, "Namespace", "", name, {"kubernetes.io/metadata.name": name}))
+        snapshot.notes += dict.fromkeys(self._admission.notes)
+
+    def _expand(self, maker: Found, key: str, replicas: Replicas, nodes: Cluster) -> None:
+        try:
+            made = [subject for each in replicas.missing(maker) for subject in self._copies(each, replicas, nodes)]
+        except FieldError as error:
+            self._snapshot.problems.append(f"{maker.where}: {key}: {error}")
+            return
+        self._snapshot.objects += made
+        if first := next((each for each in made if isinstance(each, Pod)), None):
+            self._snapshot.first_pods[f"{first.namespace}/{maker.identity.name}"] = first
+
+    def _copies(self, made: Made, replicas: Replicas, nodes: Cluster) -> Iterator[ApiObject]:
+        kind, meta = KINDS[made.manifest["kind"]], made.manifest["metadata"]
+        identity = Identity(meta["name"], namespace=meta["namespace"])
+        try:
+            subject = _parse(Found("", kind.name, identity, Raw(json.encode(made.manifest))), kind, self._admission)
+            if isinstance(subject, Pod) and subject.spec.fault:
+                raise FieldError("", subject.spec.fault)
+        except FieldError as error:
+            raise error.under("spec.template" if kind.name == "Pod" else "spec.volumeClaimTemplates") from None
+        if isinstance(subject, Pod) and made.daemon_is_on is not None:
+            copies: Iterable[ApiObject] = _daemons(subject, made.daemon_is_on, replicas, nodes)
+        else:
+            copies = (replace(subject, name=name) for name in made.names or [subject.name])
+        for copy in copies:
+            if (key := _key(kind.name, meta["namespace"], copy.name)) not in self._read:
+                yield replace(copy, uid=key)
+
+    def _subject(self, found: Found, key: str) -> ApiObject | None:
+        identity, problems = found.identity, self._snapshot.problems
+        try:
+            subject = _parse(found, KINDS[found.kind], self._admission)
+        except FieldError as error:
+            problems.append(f"{found.where}: {key}: {error}")
+            spec = json.decode(found.raw).get("spec")
+            if found.kind != "Pod" or (isinstance(spec, dict) and spec.get("nodeName")):
+                return None
+            # It stays in the answer, as a pod that cannot be placed.
+            return Pod(key, identity.namespace or "", identity.name or "", {}, PodSpec("", fault=str(error)))
+        if isinstance(subject, Pod) and subject.spec.fault:
+            problems.append(f"{found.where}: {key}: {subject.spec.fault}")
+        return subject
 
 
-def _priorities(found: list[_Found], problems: list[str]) -> dict[str, Priority]:
-    priorities = dict(SYSTEM_PRIORITIES)
-    named = [each for each in found if each.identity.name]
-    for identity, given in _decoded(named, "PriorityClass", _PriorityClass, problems):
-        priorities |= dict.fromkeys(
-            [identity.name or "", *([""] if given.global_default else [])], (given.value, given.preemption_policy or "")
-        )
-    return priorities
+def _daemons(template: Pod, has_one: frozenset[str], replicas: Replicas, cluster: Cluster) -> Iterator[Pod]:
+    """One pinned to each node that it selects and tolerates."""
+    nodes, spec = cluster.nodes, template.spec
+    rows = nodes.present.nonzero()[0]
+    rows = rows[meets_rules(nodes, spec.node_rules, rows) & ~repelled(nodes, spec.tolerations, rows)]
+    names = [name for name in nodes.names_of(rows) if name not in has_one]
+    replicas.count(len(names))
+    for name in names:
+        pin = NodeTerm(EVERYTHING, (Requirement("metadata.name", "In", frozenset([name])),))
+        written = wire.NodeSelectorTerm(match_fields=(wire.Expression("metadata.name", "In", (name,)),))
+        pinned = replace(spec, node_rules=replace(spec.node_rules, required=(pin,)), node_terms=(written,))
+        yield replace(template, name=f"{template.name}-{name}", spec=pinned)
 
 
-def _default_storage_class(found: list[_Found], problems: list[str]) -> str:
-    """As the API server chooses among several: the newest, and then the first by name."""
-    marked = [
-        identity
-        for identity, given in _decoded(found, "StorageClass", _Annotated, problems)
-        if "true" in map((given.metadata.annotations or {}).get, _DEFAULT_CLASS_MARKS)
-    ]
-    marked.sort(key=lambda each: each.name or "")
-    return max(marked, key=lambda each: each.creation_timestamp or "", default=_Identity()).name or ""
-
-
-def _read(found: _Found, kind: Kind, key: str, classes: Classes, problems: list[str]) -> ApiObject | None:
+def _parse(found: Found, kind: Kind, admission: Admission) -> ApiObject:
     identity = found.identity
-    try:
-        subject = _parse(found, kind, classes)
-    except FieldError as error:
-        problems.append(f"{found.where}: {key}: {error}")
-        spec = json.decode(found.raw).get("spec")
-        if kind.name != "Pod" or (isinstance(spec, dict) and spec.get("nodeName")):
-            return None
-        # It stays in the answer, as a pod that cannot be placed.
-        return Pod(key, identity.namespace or "", identity.name or "", {}, PodSpec("", fault=str(error)))
-    if isinstance(subject, Pod) and subject.spec.fault:
-        problems.append(f"{found.where}: {key}: {subject.spec.fault}")
-    return subject
-
-
-def _parse(found: _Found, kind: Kind, classes: Classes) -> ApiObject:
-    identity = found.identity
-    if identity.uid and identity.creation_timestamp:  # it came from an API server, and most likely needs nothing
+    if identity.is_stored:
         with suppress(FieldError):
             subject = kind.read(found.raw)[0]
             if getattr(subject, "namespace", "") == identity.namespace:
                 return subject
-    try:
-        manifest = without_nulls(json.decode(found.raw))
-    except ValidationError as error:  # a number too large for any type
-        raise FieldError.from_msgspec(error) from None
+    manifest = found.manifest()
     manifest["metadata"] |= {"name": identity.name, "namespace": identity.namespace}
     check_near_misses(manifest, kind.decoder.type)
     kind.read(json.encode(manifest))  # names a field of the wrong type before the defaults trip over it
     try:
-        fill_in(kind.name, manifest, classes)
+        fill_in(kind.name, manifest, admission)
     except (TypeError, AttributeError):
-        raise FieldError("spec", "limits, priorityClassName or an affinity term has the wrong type") from None
+        raise FieldError("spec", "limits, a class's name or an affinity term has the wrong type") from None
     return kind.read(json.encode(manifest))[0]

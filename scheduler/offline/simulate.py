@@ -1,7 +1,7 @@
 """Places every pending pod with the same core as the live scheduler, on a clock that never moves."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -29,7 +29,11 @@ class Outcome(Struct, gc=False, omit_defaults=True):
 
 
 def simulate(
-    snapshot: Snapshot, policy: Policy, cluster: Cluster, ask: Ask = never_asked
+    snapshot: Snapshot,
+    policy: Policy,
+    cluster: Cluster,
+    ask: Ask = never_asked,
+    progress: Callable[[int], None] = lambda _: None,
 ) -> tuple[list[Outcome], list[PluginError]]:
     """One outcome for each pod that was pending, in the order of the files; and every failure of a plugin."""
     core = Core(cluster, dataclasses.replace(policy, extenders=()))
@@ -47,7 +51,9 @@ def simulate(
         outcomes[pod.uid] = Outcome(pod.namespace, pod.name, None, "")
 
     failures: list[PluginError] = []
-    for action in _decisions(core):
+    for done, action in enumerate(_decisions(core)):
+        if not done % 256:
+            progress(done)
         outcome = outcomes[action.pod.uid]
         if isinstance(action, Bind):
             outcome.node, outcome.message = action.node_name, ""

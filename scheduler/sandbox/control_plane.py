@@ -15,7 +15,7 @@ from scheduler.kube.client import Client
 from scheduler.kube.credentials import Target
 from scheduler.model.calls import ApiError
 from scheduler.model.errors import BerthError
-from scheduler.model.kinds import KINDS
+from scheduler.model.kinds import READ_OFFLINE
 from scheduler.sandbox import binaries
 from scheduler.sandbox.certificates import write_key, write_loopback_certificate
 from scheduler.sandbox.processes import free_ports, running, wait_for
@@ -82,7 +82,7 @@ class ControlPlane:
 
 
 def _collection(manifest: Manifest) -> str:
-    return KINDS[manifest["kind"]].path_in(manifest["metadata"].get("namespace", "default"))
+    return READ_OFFLINE[manifest["kind"]].path_in(manifest["metadata"].get("namespace", "default"))
 
 
 @contextmanager

@@ -42,6 +42,7 @@ def test_what_the_chart_renders():
     deployment = manifests["Deployment"]["spec"]
     assert (deployment["replicas"], deployment["strategy"]) == (1, {"type": "Recreate"})
     assert deployment["template"]["metadata"]["labels"]["name"] == "autoscale-scheduler"
+    assert [each["tolerationSeconds"] for each in deployment["template"]["spec"]["tolerations"]] == [30, 30]
     assert manifests["NetworkPolicy"]["spec"]["ingress"] == [
         {
             "ports": [{"port": 10299, "protocol": "TCP"}],

@@ -52,3 +52,20 @@ def test_a_decrease_is_released_only_once_written_and_no_late_event_undoes_it():
 
     assert ledger.totals("a").reserved.cpu == 1000
     assert grants.to_record(account, asking(2000), Size(2000, 4 * GI))  # though the late event showed just that
+
+
+def test_the_buffer_returns_if_leadership_ends_before_a_permit_is_written():
+    _, ledger = core_and_ledger(host(), runner("v", on="a"), started=False)
+    grants.decide(ledger, ledger.accounts["v"], asking(3000, 3000))
+    ledger.forget_decisions()
+    assert ledger.totals("a").reserved.cpu == 4000
+
+
+def test_a_vms_old_pod_neither_stops_its_growth_nor_undoes_its_shrinking():
+    old = runner("old", of="v", on="a")
+    core, ledger = core_and_ledger(host(), version(1, {}), old)
+    grants.decide(ledger, ledger.accounts["old"], asking(4000))
+    old["metadata"]["deletionTimestamp"] = "2030-01-01T00:00:00Z"
+    see(core, old, runner("v", on="a"))
+    assert grants.decide(ledger, ledger.accounts["v"], asking(2000))[0].cpu == 2000
+    assert '"vCPUs":2' in str(grants.unrecorded(ledger, ("default", "v")))

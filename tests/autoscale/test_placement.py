@@ -180,6 +180,11 @@ def test_a_target_is_charged_as_its_vm_on_another_node():
     ]
 
 
+def terminating(manifest):
+    manifest["metadata"]["deletionTimestamp"] = "2030-01-01T00:00:00Z"
+    return manifest
+
+
 def aged(name, cpu, **fields):
     manifest = runner(name, (cpu, 1), on="a", **{"migrates": True} | fields)
     manifest["metadata"]["creationTimestamp"] = f"2030-01-0{'DABC'.index(name) + 1}T00:00:00Z"
@@ -193,17 +198,34 @@ def aged(name, cpu, **fields):
         "at the watermark": ([filler("5250m", 1)], []),
         "by memory": ([filler("0", 33)], ["A"]),
         "one is leaving already": ([filler("5750m", 1), aged("B", "500m", role="source")], []),
+        "an old controller has finished with one": (
+            [filler("5750m", 1), aged("B", "500m", role="source"), aged("B", "500m", role="target")],
+            [],
+        ),
+        "a pod is terminating": ([terminating(filler("5750m", 1))], []),
         "one is too large to help": ([aged("A", "9100m"), aged("C", "0")], ["B", "C"]),
         "one is another scheduler's": ([filler("5750m", 1), aged("A", "250m", schedulerName="other")], ["B"]),
     },
 )
 def test_which_vms_leave(others, chosen):
     vms = aged("C", 2), aged("B", "500m"), aged("A", "250m"), aged("D", 1, migrates=False)
-    _, ledger = core_and_ledger(host(), *vms, *others)
+    _, ledger = core_and_ledger(host(), *map(vm, "ABCD"), *vms, *others)
     assert [each.pod.name for each in departures.choose(ledger, "a", lambda _: True)] == chosen
     assert not list(departures.choose(ledger, "a", lambda _: True))
 
 
 def test_a_guess_moves_nobody():
-    _, ledger = core_and_ledger(host(), *(aged(name, 1) for name in "ABC"), started=False)
+    _, ledger = core_and_ledger(host(), *map(vm, "ABC"), *(aged(name, 1) for name in "ABC"), started=False)
     assert (ledger.totals("a").reserved.cpu, list(departures.choose(ledger, "a", lambda _: True))) == (12000, [])
+
+
+def test_a_vm_that_is_gone_is_not_migrated():
+    _, ledger = core_and_ledger(host(), vm("B"), aged("A", 5), aged("B", 5))
+    assert [each.pod.name for each in departures.choose(ledger, "a", lambda _: True)] == ["B"]
+
+
+def test_a_waiting_pod_is_placed_when_its_vms_old_grant_falls():
+    core, _ = core_and_ledger(host(cpu="2"), vm("p", (4, 4)), runner("p"))
+    assert outcomes(core) == {"p": NO_ROOM}
+    see(core, vm("p", (1, 4)))
+    assert outcomes(core) == {"p": "a"}

@@ -45,7 +45,7 @@ def check(folder, neon, as_file):
 @cases("given", {"old": OLD, "new": NEW, "mixed": OLD | NEW | {"reconcileWorkers": 64}})
 def test_either_generation_loads_and_is_printed_as_valid_args(tmp_path, given, as_file):
     result = check(tmp_path, given, as_file)
-    assert (result.exit_code, result.stderr) == (0, "")
+    assert (result.exit_code, "is not read" in result.stderr) == (0, not as_file)
     (entry,) = (each for each in yaml.safe_load(result.stdout)["profiles"][0]["pluginConfig"] if "Auto" in each["name"])
     settings = settled(entry["args"])
     assert (settings.watermarks, settings.randomize) == ((Fraction(9, 10),) * 2, True)
@@ -80,6 +80,7 @@ def test_retired_keys_and_any_case(tmp_path):
     marks = [settled(given).watermark(name, Size(100, 100)) for name in "xy"]
     assert marks == [(29, 70), (90, 70)]
     notes = check(tmp_path, given | {"memBlockSize": "1Gi"}, as_file=True).stderr
+    assert "serves s, so it will fail every pod of berth" in notes
     assert "retired key memBlockSize" in notes
     assert "retired key nodeOverrides[0].config.cpu.system" in notes
 

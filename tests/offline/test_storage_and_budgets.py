@@ -55,10 +55,10 @@ def test_explain_says_why_a_claim_is_unbound(storage, advice, tmp_path):
     assert advice in berth("explain", "p", "-f", save(tmp_path / "f.json", [*BASE, claim("c"), *storage])).stdout
 
 
-def test_check_does_not_pass_a_stateful_set_that_it_never_placed(tmp_path):
-    workload = {"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "db"}, "spec": {"selector": {}}}
+def test_check_does_not_pass_a_workload_that_it_never_placed(tmp_path):
+    workload = {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "db"}, "spec": {"selector": {}}}
     result = berth("simulate", "--check", "-f", save(tmp_path / "f.json", [node("a"), workload]))
-    assert (result.exit_code, "skipped 1 StatefulSet" in result.stderr) == (2, True)
+    assert (result.exit_code, "skipped 1 CronJob" in result.stderr) == (2, True)
 
 
 def test_both_commands_report_a_broken_budget(tmp_path):

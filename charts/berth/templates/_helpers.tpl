@@ -63,7 +63,8 @@ labels:
 {{- end -}}
 {{- end -}}
 {{- $election := $config.leaderElection | default dict -}}
-{{- if eq (toString $election.leaderElect) "false" -}}
+{{- /* Neon's own file turns it off. The Lease below stays on, and covers a pod that is slow to die. */ -}}
+{{- if and (eq (toString $election.leaderElect) "false") (not .Values.neon.enabled) -}}
 {{ fail "config.leaderElection.leaderElect cannot be false: two pods overlap in every rollout, and would both bind" }}
 {{- end -}}
 {{- $lease := dict "leaderElect" true "resourceName" (include "berth.fullname" .) "resourceNamespace" .Release.Namespace -}}
@@ -114,6 +115,8 @@ labels:
 {{ fail "neon.enabled needs a profile that enables AutoscaleEnforcer: start from config/neon.yaml, or leave config out" }}
 {{- else if and $name (ne .Release.Namespace "kube-system") -}}
 {{ fail "Neon's agents look for their scheduler only in kube-system: install it there" }}
+{{- else if and $name (eq (int .Values.neon.agentPort) (int .Values.neon.metricsPort)) -}}
+{{ fail "neon.agentPort and neon.metricsPort must differ" }}
 {{- else if and $name .Values.watchConfig -}}
 {{ fail "watchConfig cannot be used with neon.enabled: AutoscaleEnforcer's args are read only at the start" }}
 {{- end -}}

@@ -40,8 +40,14 @@ spec:
       {{- end }}
       securityContext:
         {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      {{- $placement := deepCopy (pick .Values "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints") }}
+      {{- /* No VM can grow while the one replica is down, so it leaves a lost node in 30 s, and not in 5 minutes. */}}
+      {{- range $taint := ternary (list "not-ready" "unreachable") list .Values.neon.enabled }}
+      {{- $brief := dict "key" (printf "node.kubernetes.io/%s" $taint) "operator" "Exists" "effect" "NoExecute" "tolerationSeconds" 30 }}
+      {{- $_ := set $placement "tolerations" (append ($placement.tolerations | default list) $brief) }}
+      {{- end }}
       {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" }}
-      {{- with index $.Values $field }}
+      {{- with index $placement $field }}
       {{ $field }}:
         {{- toYaml . | nindent 8 }}
       {{- end }}

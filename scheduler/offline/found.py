@@ -1,0 +1,124 @@
+"""The objects in a file, whatever holds them: documents, kubectl's lists, our snapshots, or a simulator's export."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+from unicodedata import normalize
+
+from msgspec import UNSET, Raw, Struct, UnsetType, ValidationError, json
+
+from scheduler.model import wire
+from scheduler.model.documents import split_documents, without_nulls
+from scheduler.model.errors import FieldError, InputError, did_you_mean
+from scheduler.model.kinds import READ_OFFLINE
+from scheduler.offline import files
+
+SNAPSHOT_VERSION = 1
+EXPORTED = {
+    "namespaces": "Namespace",
+    "priorityClasses": "PriorityClass",
+    "storageClasses": "StorageClass",
+    "pvcs": "PersistentVolumeClaim",
+    "nodes": "Node",
+    "pvs": "PersistentVolume",
+    "pods": "Pod",
+}
+
+_FOLDED_KINDS = {"", *(name.casefold() for name in READ_OFFLINE)}
+
+
+class Identity(Struct, rename="camel", gc=False):
+    name: str | None = None
+    generate_name: str | None = None
+    namespace: str | None = None
+    uid: str | None = None
+    creation_timestamp: str | None = None
+    owner_references: tuple[wire.Owner, ...] | None = None
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether it came from an API server, which has applied its defaults."""
+        return bool(self.uid and self.creation_timestamp)
+
+    @property
+    def controller(self) -> tuple[str, str]:
+        return next(((each.kind, each.name) for each in self.owner_references or () if each.controller), ("", ""))
+
+
+class Found(NamedTuple):
+    where: str
+    kind: str  # with its group, if it only shares a name with one of ours
+    identity: Identity
+    raw: Raw
+
+    def manifest(self) -> dict[str, Any]:
+        try:
+            manifest: dict[str, Any] = without_nulls(json.decode(self.raw))
+        except ValidationError as error:  # a number too large for any type
+            raise FieldError.from_msgspec(error) from None
+        known = READ_OFFLINE.get(self.kind)
+        return manifest | {"kind": known.name, "apiVersion": known.api_version} if known else manifest
+
+
+class _Head(Struct, rename="camel", gc=False):
+    kind: str = ""
+    api_version: str = ""
+    metadata: Identity | None = None
+    items: list[Raw] | UnsetType | None = UNSET
+    berth_snapshot: int = 0
+
+
+_decode_head = json.Decoder(_Head).decode
+
+
+def in_files(paths: Iterable[str], problems: list[str]) -> list[Found]:
+    """A file that cannot be parsed is an error; a bad object is added to `problems` and passed over."""
+    return [
+        each for path in files.expand(paths) for each in in_text(files.read(path), files.display_name(path), problems)
+    ]
+
+
+def in_text(data: bytes, name: str, problems: list[str]) -> list[Found]:
+    try:
+        documents = enumerate(split_documents(data), 1)
+        return [each for number, raw in documents for each in objects_in(raw, name, f"document {number}", "", problems)]
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    except RecursionError:
+        raise InputError(f"{name}: nested too deeply") from None
+
+
+def objects_in(raw: Raw, file: str, position: str, implied_kind: str, problems: list[str]) -> Iterator[Found]:
+    try:
+        is_array = bytes(memoryview(raw)[:1]) == b"["
+        head = _Head(items=json.decode(raw, type=list[Raw])) if is_array else _decode_head(raw)
+        lists = {} if head.kind or implied_kind or head.metadata or is_array else _exported_lists(raw)
+    except ValidationError as error:
+        problems.append(f"{file}: {position}: not a Kubernetes object: {FieldError.from_msgspec(error)}")
+        return
+    if head.berth_snapshot > SNAPSHOT_VERSION:
+        raise InputError(f"is a snapshot of version {head.berth_snapshot}; read it with a newer berth")
+    kind, group = head.kind or implied_kind, head.api_version.rpartition("/")[0]
+    known = READ_OFFLINE.get(kind)
+    if head.items is not UNSET and (not kind or kind.endswith("List")):
+        lists = {"items": head.items or []}
+    for key, items in lists.items():
+        for index, item in enumerate(items):
+            item_kind = EXPORTED.get(key) or kind.removesuffix("List")
+            yield from objects_in(item, file, f"{position}, {key}[{index}]", item_kind, problems)
+    if lists:
+        return
+    if not known and "".join(filter(str.isalnum, normalize("NFKC", kind))).casefold() in _FOLDED_KINDS:
+        problem = f"unknown kind {kind!r}" if kind else "is missing"
+        problems.append(f"{file}: {position}: kind: {problem}{did_you_mean(kind, READ_OFFLINE)}")
+    elif known and not (head.metadata and (head.metadata.name or head.metadata.generate_name)):
+        problems.append(f"{file}: {position}: metadata.name: is missing from this {kind}")
+    else:
+        is_namesake = known and group not in ("", known.api_version.rpartition("/")[0])  # such as Knative's Service
+        yield Found(file, f"{kind}.{group}" if is_namesake else kind, head.metadata or Identity(), raw)
+
+
+def _exported_lists(raw: Raw) -> dict[str, list[Raw]]:
+    fields = {key.lower(): value for key, value in json.decode(raw, type=dict[str, Raw]).items()}
+    return {
+        key: json.decode(fields[key.lower()], type=list[Raw] | None) or [] for key in EXPORTED if key.lower() in fields
+    }
