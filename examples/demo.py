@@ -1,55 +1,56 @@
-"""Runs berth against a real API server on this machine, and shows what it did. It leaves nothing running."""
+"""Runs a small shop in a sandbox on this machine, and shows what berth did. It leaves nothing running."""
 
+import json
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from urllib.request import urlopen
 
 from scheduler.cli.text import show, table
 from scheduler.model.errors import BerthError
-from scheduler.sandbox.control_plane import control_plane
-from scheduler.sandbox.processes import free_ports, running, wait_for
-from scheduler.testing import node, pod, pod_term, spread
+from scheduler.sandbox.processes import wait_for
 
 BERTH = Path(sys.executable).with_name("berth")
-WEB, CACHE = {"app": "web"}, {"app": "cache"}
-COUNTERS = ("scheduler_schedule_attempts_total", "scheduler_pending_pods", "leader_election_master_status")
+SHOP = Path(__file__).with_name("shop.yaml")
+PODS = 13
+COUNTERS = ("scheduler_schedule_attempts_total", "scheduler_pending_pods")
 
-NODES = [
-    *(node(f"{zone}-{number}", zone=zone) for zone in ("east", "west") for number in (1, 2)),
-    node("gpu-1", cpu="16", zone="west", resources={"nvidia.com/gpu": "2"}, taints=["dedicated=ml:NoSchedule"]),
-]
-APART = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [pod_term(CACHE)]}}
-PODS = [
-    *(pod(f"web-{n}", cpu="500m", labels=WEB, topologySpreadConstraints=[spread(WEB)]) for n in range(6)),
-    *(pod(f"cache-{n}", cpu="250m", memory="4Gi", labels=CACHE, affinity=APART) for n in range(3)),
-    *(pod(f"ingress-{n}", cpu="100m", ports=[{"hostPort": 443}]) for n in range(2)),
-    pod("train", cpu="8", requests={"nvidia.com/gpu": "2"}, tolerations=[{"key": "dedicated", "value": "ml"}]),
-    pod("too-big", cpu="6"),
-]
+
+def tour(address: str, kubeconfig: Path) -> None:
+    def get(path: str) -> str:
+        with urlopen(address + path) as response:
+            return response.read().decode()
+
+    def judged() -> dict | None:
+        export = json.loads(get("/api/v1/export"))
+        return export if sum(bool(each["status"].get("conditions")) for each in export["pods"]) == PODS else None
+
+    export = wait_for(judged, "the pods")
+    placed = {each["metadata"]["name"]: each["spec"].get("nodeName") for each in export["pods"]}
+    names = [each["metadata"]["name"] for each in export["nodes"]]
+    rows = [[name or "<pending>", " ".join(pod for pod in placed if placed[pod] == name)] for name in [*names, None]]
+    show(["", *table([["NODE", "PODS"], *rows]), "", "$ berth explain report"])
+    sys.stdout.flush()
+    subprocess.run([BERTH, "explain", "report", f"--kubeconfig={kubeconfig}"], check=True)
+    show(
+        ["", f"$ curl {address}/metrics", *(line for line in get("/metrics").splitlines() if line.startswith(COUNTERS))]
+    )
 
 
 def main() -> None:
-    print("Starting etcd and kube-apiserver ...", flush=True)
-    with control_plane() as plane:
-        plane.create([*NODES, *PODS])
-        address, access = f"127.0.0.1:{free_ports(1)[0]}", f"--kubeconfig={plane.kubeconfig}"
-        print(f"Created {len(NODES)} nodes and {len(PODS)} pods. Starting `berth run` ...", flush=True)
-
-        def judged() -> list[dict] | None:
-            pods = plane.request("GET", "/api/v1/pods")["items"]
-            return pods if all(each["status"].get("conditions") for each in pods) else None
-
-        with running([BERTH, "run", f"--listen={address}", access], plane.folder / "berth.log"):
-            placed = {each["metadata"]["name"]: each["spec"].get("nodeName") for each in wait_for(judged, "berth")}
-            names = [each["metadata"]["name"] for each in NODES]
-            rows = [[name or "<pending>", " ".join(p for p in placed if placed[p] == name)] for name in [*names, None]]
-            show(["", *table([["NODE", "PODS"], *rows]), "", "$ berth explain too-big"])
-            sys.stdout.flush()
-            subprocess.run([BERTH, "explain", "too-big", access], check=True)
-            with urlopen(f"http://{address}/metrics") as response:
-                samples = response.read().decode().splitlines()
-            show(["", f"$ curl {address}/metrics", *(line for line in samples if line.startswith(COUNTERS))])
+    print("Starting a sandbox: etcd, kube-apiserver, the controllers, six hollow nodes and berth ...", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        command = [BERTH, "sandbox", "--port=0", f"--dir={folder}", "-f", SHOP]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as sandbox:
+            try:
+                if not (announcement := sandbox.stdout.readline()):
+                    raise BerthError("the sandbox did not start")
+                tour(announcement.split()[-1], Path(folder) / "kubeconfig")
+            finally:
+                sandbox.terminate()
+    show(["", "To see it in your browser, run this and open http://127.0.0.1:1212", ""])
+    show(["  .venv/bin/berth sandbox -f examples/shop.yaml"])
 
 
 if __name__ == "__main__":

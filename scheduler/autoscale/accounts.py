@@ -33,7 +33,7 @@ class Account:
     pressure: Size = ZERO
     metrics: object = None
     chosen: bool = False  # for a migration that has not yet begun
-    migration_exists: bool = False  # for that choice
+    may_reconsider: bool = False  # that choice, since its migration could not be created
     vm_deleted: bool = False
     in_doubt: bool = (
         False  # a write is under way or has failed, and may have been applied, so `vm` is not to be trusted

@@ -47,7 +47,7 @@ def choose(ledger: Ledger, node_name: str, is_ready: Callable[[Account], bool]) 
     for account in candidates(ledger, node_name) if is_over(ledger, node_name) else ():
         # One that is over the watermark by itself would only move the problem.
         if is_ready(account) and not _exceeds(ledger, node_name, account.held()):
-            account.chosen, account.migration_exists = True, False
+            account.chosen, account.may_reconsider = True, False
             ledger.book(account)
             yield account
             if not is_over(ledger, node_name):

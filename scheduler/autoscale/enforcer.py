@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scheduler.autoscale.ledger import Ledger
-from scheduler.autoscale.settings import NeonArgs, retired_keys, settle, with_our_spelling
+from scheduler.autoscale.settings import NeonArgs, retired_keys, settle
 from scheduler.autoscale.sizes import RESOURCES, Size
 from scheduler.cache.arrays import Ints, Rows
 from scheduler.cache.change import Change, On
@@ -16,6 +16,7 @@ from scheduler.cache.cluster import Cluster
 from scheduler.cache.nodes import SCORED_MAX
 from scheduler.framework.attempt import Attempt, Diagnosis
 from scheduler.framework.plugin import MAX_SCORE, Api, Plugin, Reads, Rejection
+from scheduler.model import spelling
 from scheduler.model.errors import FieldError
 from scheduler.model.kinds import VIRTUAL_MACHINE
 from scheduler.model.objects import Pod
@@ -58,7 +59,7 @@ class AutoscaleEnforcer(Plugin[Demand]):
 
     @classmethod
     def complete_args(cls, given: dict[str, Any], scheduler_name: str) -> dict[str, Any]:
-        spelled: dict[str, Any] = with_our_spelling(given or cls.read_file())
+        spelled: dict[str, Any] = spelling.respelled(given or cls.read_file(), NeonArgs)
         return {"schedulerName": scheduler_name} | spelled
 
     @classmethod

@@ -95,7 +95,7 @@ class Migrations:
         """Again and again, until the controller has made the pod a source."""
         pod, runner = account.pod, account.runner
         stands = runner and self._ledger.accounts.get(pod.uid) is account and departures.may_move(self._ledger, account)
-        if stands and not account.migration_exists:  # while the API server was refusing, the node may have emptied
+        if stands and account.may_reconsider:  # while the API server was refusing, the node may have emptied
             stands = departures.is_over(self._ledger, pod.node_name, self._ledger.part(account).migrating)
         if not (runner and stands and account.chosen):
             account.chosen = False
@@ -114,11 +114,12 @@ class Migrations:
             if error.status != 409:
                 self._metrics.create_failures.inc()
                 if error.passing:
+                    account.may_reconsider = True
                     raise
                 log.warning("migration_refused", pod=pod.key, error=str(error))
                 self._rest(account)
                 return False
-        account.migration_exists = True
+        account.may_reconsider = False
         return True
 
     def _rest(self, account: Account) -> None:

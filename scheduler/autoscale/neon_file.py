@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import json
 
 from scheduler.autoscale.enforcer import AutoscaleEnforcer
-from scheduler.autoscale.settings import NeonArgs, settle, with_our_spelling
+from scheduler.autoscale.settings import NeonArgs, settle
 from scheduler.model import spelling
 from scheduler.model.documents import split_documents, without_nulls
 from scheduler.model.errors import InputError
@@ -32,7 +32,7 @@ def _read(path: str) -> dict[str, Any]:
             raise InputError(
                 "must hold one JSON object: the value of autoscale-enforcer-config.json in Neon's ConfigMap"
             )
-        given: dict[str, Any] = with_our_spelling(documents[0])
+        given: dict[str, Any] = spelling.respelled(documents[0], NeonArgs)
         settle(spelling.convert({"schedulerName": "any"} | given, NeonArgs))  # so that an error names the file
     except OSError as error:
         raise InputError(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Annotated, Any, TypeVar
 
-from msgspec import Meta, field, inspect
+from msgspec import Meta, field
 
 from scheduler.autoscale.sizes import Size, each
 from scheduler.framework.plugin import PluginArgs
@@ -157,26 +157,6 @@ def retired_keys(args: NeonArgs) -> list[str]:
         given[f"{key}.computeUnit"] = section.compute_unit
         given |= {f"{key}.cpu.system": section.cpu.system, f"{key}.memory.system": section.memory.system}
     return [key for key, value in given.items() if value is not None]
-
-
-def with_our_spelling(value: Any, shape: inspect.Type | None = None, path: str = "") -> Any:
-    """Go matches keys in any case."""
-    shape = shape or inspect.type_info(NeonArgs)
-    if isinstance(shape, inspect.UnionType):
-        return with_our_spelling(value, shape.types[0], path)
-    if isinstance(shape, inspect.CollectionType) and isinstance(value, list):
-        return [with_our_spelling(item, shape.item_type, f"{path}[{index}]") for index, item in enumerate(value)]
-    if not (isinstance(shape, inspect.StructType) and isinstance(value, dict)):
-        return value
-    fields, spelled = {known.encode_name.lower(): known for known in shape.fields}, {}
-    for key, item in value.items():
-        known = fields.get(key.lower())
-        name = known.encode_name if known else key
-        at = f"{path}.{name}" if path else name
-        if name in spelled:
-            raise FieldError(at, "is given twice, in different cases")
-        spelled[name] = with_our_spelling(item, known.type, at) if known else item
-    return spelled
 
 
 def _agreed(default: T, spellings: dict[str, T | None]) -> T:

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from scheduler.cli.kubelet import kubelet
 from scheduler.cli.options import (
     FILES,
     Config,
@@ -20,6 +21,7 @@ from scheduler.cli.options import (
     Plugins,
     plain_errors,
 )
+from scheduler.cli.sandbox import record, sandbox
 from scheduler.version import __version__
 
 app = typer.Typer(
@@ -175,6 +177,11 @@ def snapshot(
 
     with plain_errors():
         save_snapshot(output, (kubeconfig, context, namespace))
+
+
+app.command()(sandbox)
+app.command()(record)
+app.command()(kubelet)
 
 
 @config_app.command("check")

@@ -58,7 +58,7 @@ class Cycle:
         if message := why_unsupported(pod):
             self._pending.fail(entry, Condition(SCHEDULER_ERROR, message), {})
         else:
-            self._go_on(entry, Hearing(entry.profile, pod, extenders))
+            self._go_on(entry, Hearing(entry.profile, pod, extenders, traced=self._pending.witness is not None))
 
     def _go_on(self, entry: Entry, hearing: Hearing) -> None:
         if question := hearing.question():
@@ -66,7 +66,10 @@ class Cycle:
         elif not len(hearing.attempt.feasible):
             self._preemption.no_fit(entry, hearing)
         elif len(best := hearing.best()):
-            placement = self._pending.place(entry, self._nodes.name(best[self._random.randrange(len(best))]))
+            row = best.item(self._random.randrange(len(best)))
+            if self._pending.witness:
+                self._pending.witness.judged(hearing, row)
+            placement = self._pending.place(entry, self._nodes.name(row))
             placement.lost_scores = tuple(hearing.attempt.lost_scores.values())
             self._permit(entry, placement, placement.reserve())
         else:
@@ -90,7 +93,10 @@ class Cycle:
     def _permit(self, entry: Entry, placement: Placement, refused: tuple[Step, Refusal] | None) -> None:
         pending, pod = self._pending, entry.pod
         pending.awaiting_permit.pop(pod.uid, None)
-        if refused := refused or placement.permit(pending.now):
+        refused = refused or placement.permit(pending.now)
+        if pending.witness:
+            pending.witness.permitted(placement, refused, pending.now)
+        if refused:
             pending.fail(entry, Condition(UNSCHEDULABLE, f"0/1 nodes are available: 1 {refused[1].reason}."))
         elif placement.deadlines:
             pending.awaiting_permit[pod.uid], placement.waited = placement, True

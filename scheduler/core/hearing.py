@@ -26,11 +26,13 @@ _NO_CANDIDATE = Remedy("preemption: no candidate node for preemption")
 class Hearing:
     """Raises `PluginError`, from the constructor or any method, if a plugin fails."""
 
-    def __init__(self, profile: Profile, pod: Pod, extenders: Sequence[ExtenderConfig] = ()) -> None:
+    def __init__(
+        self, profile: Profile, pod: Pod, extenders: Sequence[ExtenderConfig] = (), *, traced: bool = False
+    ) -> None:
         self._hooks = profile.hooks()
         self._extenders = extenders
         self._nodes = profile.cluster.nodes
-        self.attempt = Attempt(profile, pod)
+        self.attempt = Attempt(profile, pod, traced=traced)
         self.moved = False  # the cluster, since the first question
         self._has_new_room = False
         self.verdict: Verdict | None = None
@@ -72,7 +74,7 @@ class Hearing:
     def renew(self) -> None:
         """Judges the pod again, since the cluster has moved."""
         self.moved = True
-        self.attempt = Attempt(self.attempt.profile, self.attempt.pod)
+        self.attempt = Attempt(self.attempt.profile, self.attempt.pod, traced=self.attempt.trace is not None)
         fitting = self._nodes.names_of(self.attempt.feasible)
         if self.verdict:
             self._narrow(self.verdict)

@@ -16,6 +16,7 @@ from scheduler.core.parking import Blockers
 from scheduler.core.placements import Placement
 from scheduler.core.policy import Policy
 from scheduler.core.queue import Entry, Place, Preemptor, Queue
+from scheduler.core.witness import Witness
 from scheduler.framework.faults import PluginError
 from scheduler.framework.remotes import Remote
 from scheduler.model.objects import Condition, Pod
@@ -33,6 +34,7 @@ class Pending:
         self.outbox: deque[Action] = deque()
         self.freed: deque[tuple[list[Entry], Change]] = deque()  # room on a node, and the nominees that try it first
         self.changes_seen = 0
+        self.witness: Witness | None = None
 
     def take_in(self, pod: Pod, event: str = "UnschedulablePodAdd", history: Preemptor | None = None) -> None:
         entry, profile = self.queue.entries.get(pod.uid), self.policy.profiles.get(pod.spec.scheduler_name)
@@ -131,6 +133,8 @@ class Pending:
         entry.sits_out_backoff = blockers is None or any(isinstance(each, Remote) for each in blockers)
         self.queue.move(entry, Place.BACKOFF if blockers is None else Place.PARKED, "ScheduleAttemptFailure")
         told = replace(condition, nominated_node=self.cluster.nominations.node_of(pod.uid))
+        if self.witness:
+            self.witness.concluded(pod, told)
         self.outbox.append(Unplaced(pod, entry.profile, told, cause, unseen))
 
     def parked_nominees(self, node_name: str) -> list[Entry]:

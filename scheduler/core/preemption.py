@@ -66,6 +66,8 @@ class Preemption:
             remedy = outcome
             blockers |= {} if remedy.candidates else {each: attempt.signatures.get(each) for each in hearing.relenting}
 
+        if pending.witness:
+            pending.witness.judged(hearing, None)
         condition = Condition(UNSCHEDULABLE, f"{diagnosis.message} {remedy.note}".rstrip())
         if remedy.candidates or due is not None:  # it waits for its victims, and need not ask a server at each change
             blockers = {each: signature for each, signature in blockers.items() if not isinstance(each, Remote)}

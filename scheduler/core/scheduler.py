@@ -13,6 +13,7 @@ from scheduler.core.pending import Pending
 from scheduler.core.policy import Policy
 from scheduler.core.preemption import Preemption
 from scheduler.core.queue import Place
+from scheduler.core.witness import Witness
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.remotes import Verdict, Veto
 from scheduler.model.objects import ApiObject, Condition, Pod
@@ -24,6 +25,7 @@ class Core:
         self.cluster = cluster
         self.queue = self._pending.queue
         self.placements = self._pending.placements
+        self.foreign = self._pending.foreign
         self._consultations = Consultations(self._pending)
         self._preemption = Preemption(self._pending, self._consultations)
         self._cycle = Cycle(self._pending, self._consultations, self._preemption)
@@ -33,6 +35,14 @@ class Core:
     @property
     def policy(self) -> Policy:
         return self._pending.policy
+
+    @property
+    def witness(self) -> Witness | None:
+        return self._pending.witness
+
+    @witness.setter
+    def witness(self, witness: Witness) -> None:
+        self._pending.witness = witness
 
     def _at(self, now: float) -> Pending:
         self._pending.now = now

@@ -34,9 +34,11 @@ def no_node_message(node_count: int, reasons: Counter[str]) -> str:
 class Attempt:
     """Raises `PluginError`, from the constructor or any method, if a plugin fails."""
 
-    def __init__(self, profile: Profile, pod: Pod) -> None:
+    def __init__(self, profile: Profile, pod: Pod, *, traced: bool = False) -> None:
         self.profile = profile
         self.pod = pod
+        # If asked for: each answer at PreFilter and PreScore, and each scorer's raw and weighted scores.
+        self.trace: list[tuple[Step, Any]] | None = [] if traced else None
         self._nodes = profile.cluster.nodes
         self.lost_scores: dict[Plugin[Any], PluginError] = {}  # a user's scorer that fails is only a lost preference
         self.signatures = self._sign()
@@ -111,6 +113,8 @@ class Attempt:
         names: frozenset[str] | None = None
         for step in self.profile.pre_filter:
             answer = step.call(self.signatures[step.plugin])
+            if self.trace is not None:
+                self.trace.append((step, answer))
             if answer is SKIP:
                 self._skipped.add(step.plugin)
             elif isinstance(answer, Only):
@@ -151,26 +155,29 @@ class Attempt:
                 continue
             try:
                 if step.point == "PreScore":
-                    if step.call(self.signatures[step.plugin]) is SKIP:
+                    answer = step.call(self.signatures[step.plugin])
+                    if answer is SKIP:
                         skipped.add(step.plugin)
-                elif (scores := self._score(step, deciding_only)) is not None:
-                    yield step.name, weighted(scores, self.profile.weights[step.name])
+                elif answer := self._score(step, deciding_only):
+                    yield step.name, answer[1]
+                if self.trace is not None:
+                    self.trace.append((step, answer))
             except PluginError as error:
                 if not step.custom:
                     raise
                 self.lost_scores[step.plugin] = error
                 skipped.add(step.plugin)
 
-    def _score(self, step: Step, deciding_only: bool) -> Ints | None:
-        scores: Ints = step.call(self.signatures[step.plugin], self.feasible)
-        if step.custom and len(scores) == 1:  # its checks must still run
-            scores = scores.repeat(len(self.feasible))
-        elif deciding_only and len(scores) == 1:
+    def _score(self, step: Step, deciding_only: bool) -> tuple[Ints, Ints] | None:
+        raw: Ints = step.call(self.signatures[step.plugin], self.feasible)
+        if len(raw) == 1 and (step.custom or self.trace is not None):  # it must still be checked, or shown
+            raw = raw.repeat(len(self.feasible))
+        elif len(raw) == 1 and deciding_only:
             return None
-        if normalize := self.profile.normalize_score.get(step.plugin):
-            scores = normalize.call(scores)
+        normalize = self.profile.normalize_score.get(step.plugin)
+        scores = normalize.call(raw) if normalize else raw
         try:
-            return whole_scores(scores) if step.custom else scores
+            return raw, weighted(whole_scores(scores) if step.custom else scores, self.profile.weights[step.name])
         except AnswerError as error:
             raise step.failed(error) from None
 

@@ -8,14 +8,14 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, suppress
 from http.client import responses
-from typing import TypeVar
+from typing import Self, TypeVar
 from urllib.parse import quote
 
 import msgspec
 
 from scheduler.kube.connection import Connection
 from scheduler.kube.credentials import Credentials, Target
-from scheduler.model.calls import ApiError, MergePatch
+from scheduler.model.calls import ApiError
 from scheduler.model.errors import BerthError
 from scheduler.version import __version__
 
@@ -53,7 +53,7 @@ class Client:
         self._reloading = asyncio.Lock()
         self._idle: list[Connection] = []
 
-    async def __aenter__(self) -> "Client":
+    async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -62,7 +62,7 @@ class Client:
     async def request(
         self, method: str, path: str, body: object = None, guard: Callable[[], None] | None = None
     ) -> bytes:
-        """A query in `path` must already be URL-encoded. A PATCH is a strategic merge, unless `body` is a `MergePatch`.
+        """A query in `path` must be URL-encoded. A PATCH is a strategic merge, unless `body` has a `media_type`.
 
         `guard` runs at the last moment before the request leaves, and stops it by raising.
         """
@@ -167,13 +167,13 @@ class Client:
 
 def _encode(credentials: Credentials, method: str, path: str, body: object) -> bytes:
     content = b"" if body is None else msgspec.json.encode(body)
-    merge = "merge-patch+" if isinstance(body, MergePatch) else "strategic-merge-patch+"
+    media_type = getattr(body, "media_type", f"application/{'strategic-merge-patch+' * (method == 'PATCH')}json")
     return (
         f"{method} {credentials.path_prefix}{quote(path, safe='/?&=%+')} HTTP/1.1\r\n"
         f"{credentials.headers}"
         f"User-Agent: berth/{__version__}\r\n"
         "Accept: application/json\r\n"
-        f"Content-Type: application/{merge if method == 'PATCH' else ''}json\r\n"
+        f"Content-Type: {media_type}\r\n"
         f"Content-Length: {len(content)}\r\n\r\n"
     ).encode() + content
 

@@ -89,26 +89,26 @@ class Informer:
         self._client = client
         self._listener = listener
         self._known: dict[str, ApiObject] = {}
-        self._version = ""
+        self.version = ""
         self._may_give_up = may_give_up
 
     async def run(self) -> None:
         """Starts with a fresh list."""
-        self._version = ""
+        self.version = ""
         delays = retry_delays()
         while True:
             try:
-                resumed = bool(self._version)
+                resumed = bool(self.version)
                 if not resumed:
                     await self._list()
-                started, version = time.monotonic(), self._version
+                started, version = time.monotonic(), self.version
                 await self._watch(resumed=resumed)
-                if version != self._version or time.monotonic() - started > 1:
+                if version != self.version or time.monotonic() - started > 1:
                     delays = retry_delays()
                 else:
                     await asyncio.sleep(next(delays))
             except ApiError as error:
-                self.errors["Watch.Event" if self.current else "Watch" if self._version else "List"] += 1
+                self.errors["Watch.Event" if self.current else "Watch" if self.version else "List"] += 1
                 if self.current and time.monotonic() - started > 1:
                     delays = retry_delays()
                 self.current = False
@@ -117,7 +117,7 @@ class Informer:
                 if self._may_give_up and not (expired or (error.status and error.passing)):
                     raise
                 if expired:
-                    self._version = ""
+                    self.version = ""
                 log.warning("watch_interrupted", kind=self.kind.name, error=str(error))
                 await asyncio.sleep(max(next(delays), error.retry_after))
 
@@ -135,13 +135,13 @@ class Informer:
                     self._deliver(subject, raw)
         for subject in vanished.values():
             self._deliver(subject, None)
-        self._version = version
+        self.version = version
 
     async def _watch(self, *, resumed: bool) -> None:
         self.calls["Watch"] += 1
         query = {
             "watch": "true",
-            "resourceVersion": self._version,
+            "resourceVersion": self.version,
             "allowWatchBookmarks": "true",
             "timeoutSeconds": random.randrange(300, 600),
             "fieldSelector": self.kind.field_selector,
@@ -149,7 +149,7 @@ class Informer:
         async with self._client.stream(f"{self.kind.path}?{urlencode(query)}") as read:
             # Nothing marks the end of a resumed watch's backlog, so after a real outage only a list can catch up.
             if resumed and self.failing_since and time.monotonic() - self.failing_since > _BRIEF_OUTAGE_SECONDS:
-                self._version = ""
+                self.version = ""
                 return
             self.current, self.failing_since, self._may_give_up = True, None, False
             self._listener.wake()
@@ -170,9 +170,9 @@ class Informer:
             raise ApiError(status.code, status.message)
         self.events[event.type] += 1
         if event.type == "BOOKMARK":
-            self._version = _decode_object(event.object).metadata.resource_version
+            self.version = _decode_object(event.object).metadata.resource_version
             return
-        subject, self._version = self._read(event.object)
+        subject, self.version = self._read(event.object)
         if subject:
             self._deliver(subject, None if event.type == "DELETED" else event.object)
 

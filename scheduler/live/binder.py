@@ -99,6 +99,8 @@ class Binder:
             return
         self._metrics.bound(bind, started, time.monotonic())
         self._reporter.scheduled(bind)
+        if self._core.witness:
+            self._core.witness.concluded(bind.pod, None)
         log.debug("pod_bound", pod=bind.pod.key, node=bind.node_name)
         for step in bind.profile.post_bind:
             try:
@@ -196,11 +198,16 @@ class Binder:
     async def _run(self, step: Step, bind: Bind) -> object:
         pending = step.call(self._writer, bind.pod, bind.node_name)
         try:
-            return await (self._timed(step, pending) if step.custom else pending)
+            outcome = await (self._timed(step, pending) if step.custom else pending)
         except NotLeaderError:
             raise
         except Exception as error:
-            raise step.failed(error) from None
+            outcome = step.failed(error)
+        if self._core.witness:
+            self._core.witness.ran(step, bind.pod, outcome)
+        if isinstance(outcome, PluginError):
+            raise outcome
+        return outcome
 
     async def _timed(self, step: Step, pending: Awaitable[object]) -> object:
         started = time.monotonic()

@@ -1,12 +1,9 @@
 """`berth run`: from its options to a running service, and from a signal to a clean exit."""
 
 import asyncio
-import gc
-import signal
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass, replace
 
-import uvloop
 from aiohttp import web
 
 from scheduler.config.load import default_configuration, lease_hazard, parse_configuration
@@ -15,10 +12,11 @@ from scheduler.config.schema import Configuration
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import Target
 from scheduler.kube.lease import LeaseSettings
-from scheduler.live.endpoints import listening, probes
+from scheduler.live.endpoints import listening, probes, runner_of
+from scheduler.live.process import StoppedError, run_until_stopped, stop_requested
 from scheduler.live.service import Service
 from scheduler.model.duration import seconds
-from scheduler.model.errors import BerthError, InputError
+from scheduler.model.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -30,22 +28,8 @@ class Options:
     agent_listen: tuple[str, int]
 
 
-class _StoppedError(Exception):
-    """Ends the task group, and with it every background task."""
-
-
 def run(options: Options, registry: Registry) -> None:
-    # Our objects form almost no cycles, and the default threshold would scan the growing cache over and over.
-    gc.freeze()
-    gc.set_threshold(50_000)
-    try:
-        uvloop.run(_run(options, registry))
-    except ExceptionGroup as group:
-        expected, bugs = group.split((BerthError, _StoppedError))
-        if bugs or not expected:
-            raise
-        if isinstance(expected.exceptions[0], BerthError):
-            raise expected.exceptions[0] from None
+    run_until_stopped(_run(options, registry))
 
 
 async def _run(options: Options, registry: Registry) -> None:
@@ -61,12 +45,10 @@ async def _run(options: Options, registry: Registry) -> None:
             if source.data is not None or options.config is None:
                 config = parse_configuration(source.content(), str(source), registry)
 
-        stop = asyncio.Event()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        stop = stop_requested()
         service = Service(client, config, registry, _lease(config, own_namespace), tasks)
         async with aclosing(service.consulter), AsyncExitStack() as servers:
-            runner = probes(service.metrics.registry, lambda: service.ready)
+            runner = runner_of(probes(service.metrics.registry, lambda: service.ready))
             await servers.enter_async_context(listening(runner, *options.listen, "--listen"))
             host, agent_port = options.agent_listen
             for setting, (port, handler) in service.autoscale.servers(agent_port).items() if service.autoscale else ():
@@ -77,7 +59,7 @@ async def _run(options: Options, registry: Registry) -> None:
                 tasks.create_task(reload.follow(service, source, target, registry))
             await stop.wait()
             await service.stop(running)
-        raise _StoppedError
+        raise StoppedError
 
 
 def _lease(config: Configuration, own_namespace: str) -> LeaseSettings:

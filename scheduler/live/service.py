@@ -6,6 +6,7 @@ import socket
 import time
 import uuid
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import structlog
@@ -75,20 +76,22 @@ class Service:
         self._handed_over = False
         self._wakeup = asyncio.Event()
         self._decisions = 0
+        self._holds = 0
 
         cluster = Cluster()
-        self._core = Core(cluster, build_policy(config, registry, cluster))
+        self.core = Core(cluster, build_policy(config, registry, cluster))
         self._writer = Writer(client, lambda: self._leading() or self._handed_over)
         self.events = EventRecorder(self._writer, identity)
-        self._refresher = Refresher(self._core, tasks, self._wakeup.set)
-        self.metrics = Metrics(self._core, self.events, self._refresher, lease.name, self._leading)
-        self._reporter = Reporter(self._core, self._writer, self.events)
-        self._feed = Feed(client, self._core, tasks, self._wakeup.set, self._pod_settled)
-        self.consulter = Consulter(client, self._core, self._feed, self.metrics)
-        self._binder = Binder(self._core, self._feed, self._writer, self._reporter, self.metrics, self.consulter)
-        self._evictor = Evictor(self._core, self._feed, self._writer, self._reporter)
+        self._refresher = Refresher(self.core, tasks, self._wakeup.set)
+        self.metrics = Metrics(self.core, self.events, self._refresher, lease.name, self._leading)
+        self._reporter = Reporter(self.core, self._writer, self.events)
+        self._feed = Feed(client, self.core, tasks, self._wakeup.set, self._pod_settled)
+        self.informers = self._feed.informers
+        self.consulter = Consulter(client, self.core, self._feed, self.metrics)
+        self._binder = Binder(self.core, self._feed, self._writer, self._reporter, self.metrics, self.consulter)
+        self._evictor = Evictor(self.core, self._feed, self._writer, self._reporter)
         self._webhook_objects = WebhookObjects(
-            client, self._core, self.consulter.transport, self.events, self._feed.wake
+            client, self.core, self.consulter.transport, self.events, self._feed.wake
         )
         self.autoscale = self._autoscale() if _enforces(config) else None
 
@@ -96,7 +99,7 @@ class Service:
         from scheduler.autoscale.host import Host
         from scheduler.autoscale.service import Autoscale
 
-        core, feed = self._core, self._feed
+        core, feed = self.core, self._feed
         parts = feed.informers, self._client, self._writer, self.metrics.registry
         return Autoscale(Host(core.cluster, core.placements, self._in_charge, feed.synced, self._changed, *parts))
 
@@ -105,21 +108,21 @@ class Service:
 
     def _changed(self, changes: list[Change]) -> None:
         if changes:
-            self._core.changed(changes, time.monotonic())
+            self.core.changed(changes, time.monotonic())
             self._wakeup.set()
 
     async def run(self) -> None:
-        self.consulter.prepare(self._core.policy)
+        self.consulter.prepare(self.core.policy)
         self._tasks.create_task(watch_for_hangs())
         if self._elector:
             await self._elector.check()
         if self.autoscale:
             await self.autoscale.start(self._tasks)
-        self._adopt(self.config, self._core.policy)
+        self._adopt(self.config, self.core.policy)
         await asyncio.gather(self._feed.synced(), self._webhook_objects.sync(), self._refresher.head_start())
         gc.freeze()  # or the first full collection would stop the loop to scan all that was just loaded
         self._synced = True
-        core = self._core
+        core = self.core
         log.info("caches_synced", nodes=core.cluster.nodes.count, pending=len(core.queue.entries))
         for work in (self._decide_forever, self._flush_forever, self._reporter.run, self.events.run):
             self._tasks.create_task(work())
@@ -138,6 +141,16 @@ class Service:
             return False
         return self._synced and not self._blind()
 
+    @contextmanager
+    def holding(self) -> Iterator[None]:
+        """Decides nothing meanwhile."""
+        self._holds += 1
+        try:
+            yield
+        finally:
+            self._holds -= 1
+            self._wakeup.set()
+
     def _blind(self) -> bool:
         """Whether a watch has failed for so long that another replica should have the chance to do better."""
         return self._feed.failing_for(self._lease_seconds)
@@ -153,7 +166,7 @@ class Service:
         if self.autoscale:
             self.autoscale.left_office()
         await self._abandon_work()
-        self._core.start_over(time.monotonic())
+        self.core.start_over(time.monotonic())
 
     async def _abandon_work(self) -> bool:
         """Returns whether a binding was under way."""
@@ -188,13 +201,13 @@ class Service:
         """Raises, and changes nothing, if the new plugins need objects that we may not read."""
         if _enforces(config) != _enforces(self.config):
             raise InputError(f"enabling or disabling {ENFORCER} needs a restart")
-        policy = build_policy(config, self._registry, self._core.cluster)
+        policy = build_policy(config, self._registry, self.core.cluster)
         for kind in policy.watches:
             if not self._feed.watches(kind):
                 await check_access(self._client, kind)
         self.consulter.prepare(policy)
         self._adopt(config, policy)
-        self._core.reconfigure(policy, time.monotonic())
+        self.core.reconfigure(policy, time.monotonic())
 
     def _adopt(self, config: Configuration, policy: Policy) -> None:
         self.config = config
@@ -214,7 +227,7 @@ class Service:
         return self._in_office and (self._elector is None or self._elector.leading())
 
     def _take_office(self) -> None:
-        log.info("started_leading", profiles=list(self._core.policy.profiles))
+        log.info("started_leading", profiles=list(self.core.policy.profiles))
         self._in_office = True
         if self.autoscale:
             self.autoscale.took_office()
@@ -222,7 +235,7 @@ class Service:
 
     def _pod_settled(self, pod: Pod) -> None:
         self._reporter.forget(pod.uid)
-        core = self._core
+        core = self.core
         if (
             pod.failure
             and self._leading()
@@ -236,14 +249,14 @@ class Service:
             self._wakeup.clear()
             if self._may_decide():
                 self._decide_slice()
-            due = self._core.next_due()
+            due = self.core.next_due()
             wait = None if due is None else due - time.monotonic()
             backlog = (
                 self._binder.congested
                 or self._evictor.congested
                 or (wait is not None and wait <= 0 and self._feed.current)
             )
-            backlog |= self.consulter.brisk and self._core.queue.sizes[Place.IN_LINE] > 0
+            backlog |= self.consulter.brisk and self.core.queue.sizes[Place.IN_LINE] > 0
             self.events.set_open(self._leading() and not backlog)
             if wait is None or not self._may_decide():
                 await self._wakeup.wait()
@@ -251,14 +264,14 @@ class Service:
                 await (asyncio.sleep(0) if wait <= 0 else within(wait, self._wakeup.wait()))
 
     def _may_decide(self) -> bool:
-        return self._in_charge() and not (self._backed_up() or self._stopping)
+        return self._in_charge() and not (self._backed_up() or self._stopping or self._holds)
 
     def _backed_up(self) -> bool:
         return self._binder.full or self._evictor.congested
 
     def _decide_slice(self) -> None:
         started = first = time.monotonic()
-        actions = self._core.decide(first)
+        actions = self.core.decide(first)
         length = _SLICE_SECONDS_WITH_AGENTS if self.autoscale else _SLICE_SECONDS
         while started - first < length and not self._backed_up():
             action = next(actions, None) if self._decisions % _TIMED_ONE_IN else self._timed(actions)
@@ -269,7 +282,7 @@ class Service:
             started = time.monotonic()
 
     def _timed(self, actions: Iterator[Action]) -> Action | None:
-        profiles = self._core.policy.profiles
+        profiles = self.core.policy.profiles
         self.metrics.start_sample()
         for profile in profiles.values():
             profile.stopwatch.sampling = True
@@ -300,13 +313,13 @@ class Service:
         self.metrics.attempted(result, action.profile, seconds)
         if action.cause:
             self.metrics.plugin_log.failed(action.pod, action.cause)
-        if action.pod.uid in self._core.queue.entries:
+        if action.pod.uid in self.core.queue.entries:
             self._reporter.unplaced(action)
 
     async def _flush_forever(self) -> None:
         while True:
             await asyncio.sleep(_FLUSH_SECONDS)
-            self._core.flush(time.monotonic())
+            self.core.flush(time.monotonic())
             self._wakeup.set()
 
 

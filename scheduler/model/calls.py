@@ -6,6 +6,12 @@ from scheduler.model.errors import BerthError
 class MergePatch(dict[str, object]):
     """A JSON merge patch, the only kind of merge that custom resources take."""
 
+    media_type = "application/merge-patch+json"
+
+
+class ApplyPatch(dict[str, object]):
+    media_type = "application/apply-patch+yaml"
+
 
 class ApiError(BerthError):
     """`status` is 0 if no answer came. `about` is the object that the API server named; a gateway's 404 names none."""

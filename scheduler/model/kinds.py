@@ -158,7 +158,8 @@ _STORAGE = (CLAIM, VOLUME, STORAGE_CLASS, CSI_DRIVER, CSI_NODE, CAPACITY, ATTACH
 KINDS = {kind.name: kind for kind in (NODE, NAMESPACE, *WORKLOADS, BUDGET, *_STORAGE, WEBHOOK, VIRTUAL_MACHINE, POD)}
 
 
-def _by_name(name: str, api_version: str, plural: str, *, namespaced: bool = True) -> Kind:
+def by_name(name: str, api_version: str, plural: str, *, namespaced: bool = True) -> Kind:
+    """A kind whose objects are read only for who they are."""
     return Kind(name, api_version, plural, json.Decoder(wire.Object), partial(_annotated, name), namespaced)
 
 
@@ -166,11 +167,11 @@ def _by_name(name: str, api_version: str, plural: str, *, namespaced: bool = Tru
 READ_OFFLINE = KINDS | {
     kind.name: kind
     for kind in (
-        _by_name("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses", namespaced=False),
-        _by_name("RuntimeClass", "node.k8s.io/v1", "runtimeclasses", namespaced=False),
-        _by_name("LimitRange", "v1", "limitranges"),
-        _by_name("Deployment", "apps/v1", "deployments"),
-        _by_name("DaemonSet", "apps/v1", "daemonsets"),
-        _by_name("Job", "batch/v1", "jobs"),
+        by_name("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses", namespaced=False),
+        by_name("RuntimeClass", "node.k8s.io/v1", "runtimeclasses", namespaced=False),
+        by_name("LimitRange", "v1", "limitranges"),
+        by_name("Deployment", "apps/v1", "deployments"),
+        by_name("DaemonSet", "apps/v1", "daemonsets"),
+        by_name("Job", "batch/v1", "jobs"),
     )
 }

@@ -46,7 +46,7 @@ def parse_resources(resources: wire.ResourceList, path: str) -> Milli:
         try:
             parsed[name] = parse_milli(str(quantity))
         except FieldError as error:
-            raise error.under(f"{path}.{name}") from None
+            raise error.under(name).under(path) from None
     return parsed
 
 

@@ -14,6 +14,13 @@ class Taint(Value, frozen=True, omit_defaults=True):
     value: str = ""
     effect: str = ""
 
+    @classmethod
+    def parse(cls, text: str) -> "Taint":
+        """As kubectl takes it: `key=value:Effect`."""
+        pair, _, effect = text.rpartition(":")
+        key, _, value = pair.partition("=")
+        return cls(key, value, effect)
+
     def tolerated_by(self, tolerations: Iterable["Toleration"]) -> bool:
         return any(
             toleration.effect in ("", self.effect)

@@ -26,6 +26,30 @@ def check_near_misses(value: Any, shape: Any) -> None:
     _check_spelling(value, _describe(shape), "", partial_shape=True)
 
 
+def respelled(value: Any, shape: Any, *, drop_unknown: bool = False) -> Any:
+    """With each key in the shape's own case, since Go matches keys in any."""
+    return _respelled(value, _describe(shape), "", drop_unknown)
+
+
+def _respelled(value: Any, shape: inspect.Type, path: str, drop_unknown: bool) -> Any:
+    if isinstance(shape, inspect.UnionType):
+        return _respelled(value, shape.types[0], path, drop_unknown)
+    if isinstance(shape, inspect.CollectionType) and isinstance(value, list):
+        return [_respelled(item, shape.item_type, f"{path}[{n}]", drop_unknown) for n, item in enumerate(value)]
+    if not (isinstance(shape, inspect.StructType) and isinstance(value, dict)):
+        return value
+    fields, spelled = {known.encode_name.lower(): known for known in shape.fields}, {}
+    for key, item in value.items():
+        known = fields.get(key.lower())
+        name = known.encode_name if known else key
+        at = f"{path}.{name}" if path else name
+        if name in spelled:
+            raise FieldError(at, "is given twice, in different cases")
+        if known or not drop_unknown:
+            spelled[name] = _respelled(item, known.type, at, drop_unknown) if known else item
+    return spelled
+
+
 _describe: Callable[[Any], inspect.Type] = cache(inspect.type_info)
 
 

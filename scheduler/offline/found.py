@@ -52,7 +52,7 @@ class Found(NamedTuple):
 
     def manifest(self) -> dict[str, Any]:
         try:
-            manifest: dict[str, Any] = without_nulls(json.decode(self.raw))
+            manifest: dict[str, Any] = {"metadata": {}} | without_nulls(json.decode(self.raw))
         except ValidationError as error:  # a number too large for any type
             raise FieldError.from_msgspec(error) from None
         known = READ_OFFLINE.get(self.kind)

@@ -18,7 +18,7 @@ from scheduler.remote.transport import Call, RemoteError, Transport
 
 T = TypeVar("T")
 
-_POINTS_PER_SCORE = 10  # an extender scores to 10, and a plugin to 100
+POINTS_PER_SCORE = 10  # an extender scores to 10, and a plugin to 100
 _NO_REASON = "node(s) were rejected by an extender"
 
 
@@ -60,8 +60,8 @@ class Extenders:
 
     async def _prioritize(self, extender: ExtenderConfig, pod: Raw, names: list[str]) -> list[tuple[str, int]]:
         with suppress(RemoteError):  # only a preference is lost
-            scores = await self._call(extender, "prioritize", self._about_nodes(extender, pod, names), _scores)
-            return [(host, score * extender.weight * _POINTS_PER_SCORE) for host, score in scores or () if score]
+            scores = await self._call(extender, "prioritize", self._about_nodes(extender, pod, names), scores_in)
+            return [(host, score * extender.weight * POINTS_PER_SCORE) for host, score in scores or () if score]
         return []
 
     async def vet(
@@ -122,7 +122,7 @@ def _survivors(extender: ExtenderConfig, offered: list[str], reply: bytes) -> tu
     return names, {name: reason[:MOST_QUOTED] for name, reason in reasons.items()}
 
 
-def _scores(reply: bytes) -> list[tuple[str, int]]:
+def scores_in(reply: bytes) -> list[tuple[str, int]]:
     entries = map(folded, json.decode(reply, type=list[dict[str, Any]] | None) or ())
     return convert([(each.get("host", ""), each.get("score", 0)) for each in entries], list[tuple[str, int]])
 

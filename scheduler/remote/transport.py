@@ -48,6 +48,7 @@ class _Prepared(NamedTuple):
 
 class Transport:
     def __init__(self, record: Callable[[Call, float, RemoteError | None], None] = lambda *_: None) -> None:
+        self.on_reply: Callable[[Call, object, bytes], None] = lambda *_: None
         self._record = record
         self._prepared: dict[Endpoint, _Prepared] = {}
         self._session = aiohttp.ClientSession(
@@ -68,7 +69,9 @@ class Transport:
         """Raises a `RemoteError` that names the server, as `read` may too."""
         started = time.monotonic()
         try:
-            answer = read(await self._exchange(call, json.encode(request)))
+            reply = await self._exchange(call, json.encode(request))
+            self.on_reply(call, request, reply)
+            answer = read(reply)
         except (RemoteError, InputError, DecodeError, RecursionError) as cause:
             problem = str(cause) if isinstance(cause, RemoteError | InputError) else f"its reply is malformed: {cause}"
             title = f"extender {call.name}" if call.kind == "extender" else call.name

@@ -13,18 +13,25 @@ from msgspec import json
 
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import Target
+from scheduler.kubelet.certificates import write_key, write_loopback_certificate
 from scheduler.model.calls import ApiError
 from scheduler.model.errors import BerthError
 from scheduler.model.kinds import READ_OFFLINE
 from scheduler.sandbox import binaries
-from scheduler.sandbox.certificates import write_key, write_loopback_certificate
 from scheduler.sandbox.processes import free_ports, running, wait_for
 
 Manifest = dict[str, Any]
 
-# Without a controller manager and kubelets, these would refuse every pod, keep every deleted claim, or leave every
-# node tainted.
-_ADMISSION_OFF = "ServiceAccount,StorageObjectInUseProtection,TaintNodesByCondition"
+# These would refuse a pod whose account was not copied with it, and keep every deleted claim.
+_ADMISSION_OFF = "ServiceAccount,StorageObjectInUseProtection"
+# Those that guard storage, which no kubelet here mounts, and one that only writes to every node.
+_CONTROLLERS_OFF = (
+    "persistentvolumeclaim-protection",
+    "persistentvolume-protection",
+    "persistentvolume-attach-detach",
+    "ttl",
+)
+HEARTBEAT_SECONDS = 60  # of a node, where controllers run: at the usual 10, a thousand would cost a third of a core
 
 
 class ControlPlane:
@@ -35,6 +42,7 @@ class ControlPlane:
         self.ca_file = folder / "server.crt"
         write_loopback_certificate(self.ca_file, folder / "server.key")
         self.kubeconfig = self.write_kubeconfig("kubeconfig", self.token)
+        self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self._loop = asyncio.Runner()
         self._client = Client(Target(str(self.kubeconfig)))
 
@@ -72,13 +80,20 @@ class ControlPlane:
 
         self._loop.run(send_all())
 
-    def is_ready(self) -> bool:
+    def answers(self, *paths: str) -> bool:
+        self.check_alive()
         try:
-            self._loop.run(self._client.request("GET", "/readyz"))
-            self.request("GET", "/api/v1/namespaces/default")
+            for path in paths:
+                self._loop.run(self._client.request("GET", path))
         except ApiError:
             return False
         return True
+
+    def check_alive(self) -> None:
+        for name, process in self.processes.items():
+            if process.poll() is not None:
+                last_words = (self.folder / f"{name}.log").read_text(errors="replace").strip().rpartition("\n")[2]
+                raise BerthError(f"{name} has stopped: {last_words}")
 
 
 def _collection(manifest: Manifest) -> str:
@@ -86,8 +101,10 @@ def _collection(manifest: Manifest) -> str:
 
 
 @contextmanager
-def control_plane(*api_server_flags: str) -> Iterator[ControlPlane]:
+def control_plane(*api_server_flags: str, controllers: bool = False) -> Iterator[ControlPlane]:
+    """With `controllers`, kube-controller-manager runs too, and nodes need a kubelet."""
     etcd, api_server = binaries.find("etcd"), binaries.find("kube-apiserver")
+    manager = binaries.find("kube-controller-manager") if controllers else None
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="berth-")))
         client_port, peer_port, port = free_ports(3)
@@ -106,6 +123,7 @@ def control_plane(*api_server_flags: str) -> Iterator[ControlPlane]:
                 f"--listen-peer-urls={peer}",
                 f"--initial-advertise-peer-urls={peer}",
                 f"--initial-cluster=default={peer}",
+                "--quota-backend-bytes=8589934592",
                 "--unsafe-no-fsync",  # the data is thrown away
             ],
             "kube-apiserver": [
@@ -123,18 +141,32 @@ def control_plane(*api_server_flags: str) -> Iterator[ControlPlane]:
                 f"--service-account-key-file={folder / 'accounts.key'}",
                 f"--service-account-signing-key-file={folder / 'accounts.key'}",
                 "--service-cluster-ip-range=10.96.0.0/16",
-                f"--disable-admission-plugins={_ADMISSION_OFF}",
+                f"--disable-admission-plugins={_ADMISSION_OFF}{'' if controllers else ',TaintNodesByCondition'}",
                 *api_server_flags,
             ],
         }
-        started = {name: stack.enter_context(running(line, folder / f"{name}.log")) for name, line in commands.items()}
-        wait_for(lambda: _all_alive(started, folder) and plane.is_ready(), "the API server to start")
+
+        def start(name: str, line: list[str | Path]) -> None:
+            plane.processes[name] = stack.enter_context(running(line, folder / f"{name}.log"))
+
+        for name, line in commands.items():
+            start(name, line)
+        wait_for(lambda: plane.answers("/readyz", "/api/v1/namespaces/default"), "the API server to start")
+        if manager:
+            start(manager.name, [manager, *_controller_flags(plane)])
+            wait_for(lambda: plane.answers("/api/v1/namespaces/default/serviceaccounts/default"), "the controllers")
         yield plane
 
 
-def _all_alive(processes: dict[str, subprocess.Popen[bytes]], folder: Path) -> bool:
-    for name, process in processes.items():
-        if process.poll() is not None:
-            last_words = (folder / f"{name}.log").read_text(errors="replace").strip().rpartition("\n")[2]
-            raise BerthError(f"{name} stopped while starting: {last_words}")
-    return True
+def _controller_flags(plane: ControlPlane) -> list[str]:
+    return [
+        f"--kubeconfig={plane.kubeconfig}",
+        f"--root-ca-file={plane.ca_file}",
+        f"--service-account-private-key-file={plane.folder / 'accounts.key'}",
+        f"--controllers=*,{','.join(f'-{name}-controller' for name in _CONTROLLERS_OFF)}",
+        f"--node-monitor-grace-period={5 * HEARTBEAT_SECONDS}s",
+        "--leader-elect=false",
+        "--secure-port=0",
+        "--kube-api-qps=1000",
+        "--kube-api-burst=1000",
+    ]

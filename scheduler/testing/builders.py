@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec import json
+from msgspec.structs import asdict
 
 from scheduler.model.errors import did_you_mean
 from scheduler.model.kinds import KINDS
 from scheduler.model.objects import ApiObject
-from scheduler.model.rules import HOSTNAME_LABEL, ZONE_LABEL
+from scheduler.model.rules import HOSTNAME_LABEL, ZONE_LABEL, Taint
 
 Manifest = dict[str, Any]
 Strings = Mapping[str, str]
@@ -42,7 +43,7 @@ def node(
         "apiVersion": "v1",
         "kind": "Node",
         "metadata": {"name": name, "labels": all_labels, **_annotated(annotations)},
-        "spec": {"taints": [_taint(taint) for taint in taints], **spec},
+        "spec": {"taints": [asdict(Taint.parse(taint)) for taint in taints], **spec},
         "status": {
             "capacity": amounts,
             "allocatable": amounts,
@@ -127,9 +128,3 @@ def _check_fields(spec: Manifest, *keywords: str) -> None:
 
 def _annotated(annotations: Strings | None) -> Manifest:
     return {"annotations": dict(annotations)} if annotations else {}
-
-
-def _taint(text: str) -> Manifest:
-    pair, _, effect = text.rpartition(":")
-    key, _, value = pair.partition("=")
-    return {"key": key, "value": value, "effect": effect}

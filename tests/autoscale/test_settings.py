@@ -4,7 +4,7 @@ from fractions import Fraction
 import pytest
 import yaml
 
-from scheduler.autoscale.settings import NeonArgs, settle, with_our_spelling
+from scheduler.autoscale.settings import NeonArgs, settle
 from scheduler.autoscale.sizes import Size
 from scheduler.model import spelling
 from tests.support.cli import berth, enabling, save
@@ -33,7 +33,7 @@ NEW = BOTH | {
 
 
 def settled(given):
-    return settle(spelling.convert(with_our_spelling(given), NeonArgs))
+    return settle(spelling.convert(spelling.respelled(given, NeonArgs), NeonArgs))
 
 
 def check(folder, neon, as_file):

@@ -14,9 +14,9 @@ from tests.support.cli import ROOT
 
 def test_the_demo_places_its_pods_and_explains_the_last():
     shown = subprocess.check_output([sys.executable, ROOT / "examples/demo.py"], text=True)
-    assert [line.split() for line in shown.splitlines() if line.startswith("<pending>")] == [["<pending>", "too-big"]]
-    assert "needs 6 CPU; the closest node" in shown
-    assert 'scheduler_schedule_attempts_total{profile="berth",result="scheduled"} 12' in shown
+    assert [line.split() for line in shown.splitlines() if line.startswith("<pending>")] == [["<pending>", "report"]]
+    assert "needs 20 CPU; the closest node" in shown
+    assert 'scheduler_schedule_attempts_total{profile="default-scheduler",result="scheduled"} 12' in shown
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux ends a child with its parent")
@@ -32,7 +32,7 @@ def test_the_servers_end_even_if_their_starter_is_killed(tmp_path):
 
 def test_a_server_that_fails_to_start_is_quoted():
     with (
-        pytest.raises(BerthError, match=r"kube-apiserver stopped while starting: .*no-such-flag"),
+        pytest.raises(BerthError, match=r"kube-apiserver has stopped: .*no-such-flag"),
         control_plane("--no-such-flag"),
     ):
         pass

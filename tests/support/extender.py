@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
-from scheduler.sandbox.certificates import write_loopback_certificate
+from scheduler.kubelet.certificates import write_loopback_certificate
 
 
 @contextmanager

@@ -128,7 +128,7 @@ def wipe(plane):
         "/api/v1": ["pods", "events", "services", "configmaps", "replicationcontrollers", "persistentvolumeclaims"],
         "/apis/policy/v1": ["poddisruptionbudgets"],
         "/apis/storage.k8s.io/v1": ["csistoragecapacities"],
-        "/apis/apps/v1": ["replicasets", "statefulsets"],
+        "/apis/apps/v1": ["replicasets", "statefulsets", "deployments"],
         "/apis/coordination.k8s.io/v1": ["leases"],
     }.items():
         for plural in plurals:

@@ -1,4 +1,4 @@
-"""Throwaway keys for one control plane."""
+"""Throwaway keys for a local server."""
 
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address

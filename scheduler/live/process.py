@@ -1,0 +1,39 @@
+"""How a long-running command starts, hears that it must stop, and ends."""
+
+import asyncio
+import gc
+import signal
+from collections.abc import Coroutine
+from typing import Any
+
+import uvloop
+
+from scheduler.model.errors import BerthError
+
+
+class StoppedError(Exception):
+    """Ends the task group, and with it every background task."""
+
+
+def run_until_stopped(work: Coroutine[Any, Any, None]) -> None:
+    # Our objects form almost no cycles, and the default threshold would scan the growing cache over and over.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    try:
+        uvloop.run(work)
+    except ExceptionGroup as group:
+        expected, bugs = group.split((BerthError, StoppedError))
+        if bugs or not expected:
+            raise
+        first: BaseException = expected
+        while isinstance(first, ExceptionGroup):
+            first = first.exceptions[0]
+        if isinstance(first, BerthError):
+            raise first from None
+
+
+def stop_requested() -> asyncio.Event:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    return stop

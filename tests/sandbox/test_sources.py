@@ -1,0 +1,103 @@
+"""Sandboxes that start from somewhere else."""
+
+import json
+import signal
+from pathlib import Path
+
+from scheduler.sandbox.processes import running, wait_for
+from scheduler.testing import node, pod, pod_term
+from tests.support.chart import CHART, tool
+from tests.support.cli import BERTH, ROOT, berth, enabling, save
+from tests.support.core import required
+from tests.support.live import delete_pod
+from tests.support.sandbox import sandbox
+from tests.support.tables import cases
+
+
+def placements(box):
+    return {each["metadata"]["name"]: each["spec"].get("nodeName") for each in box.export()["pods"]}
+
+
+def with_secret(manifest):
+    manifest["spec"]["containers"][0]["env"] = [{"name": "PASSWORD", "value": "hunter"}]
+    return manifest
+
+
+def test_sync_follows_the_source_and_nothing_writes_to_it(plane, proxy, tmp_path):
+    apart = required("podAntiAffinity", pod_term({"app": "x"}, matchLabelKeys=["rev"]))
+    plane.create([node("a"), node("b", cpu="1"), with_secret(pod("old", on="b", labels={"rev": "1"}, affinity=apart))])
+    with sandbox(tmp_path, "--sync", f"--kubeconfig={proxy.kubeconfig}") as box:
+        assert placements(box) == {"old": "b"}
+        assert "hunter" not in json.dumps(box.export())
+        plane.create([pod("new", cpu="2")])
+        wait_for(lambda: placements(box).get("new") == "a", "our own choice")
+        plane.request(
+            "POST",
+            "/api/v1/namespaces/default/pods/new/binding",
+            {"metadata": {"name": "new"}, "target": {"name": "b"}},
+        )
+        delete_pod(plane, "old")
+        wait_for(lambda: placements(box) == {"new": "a"}, "the deletion")
+        box.load(nodes=[node("c")])
+        assert box.call("PUT", "/api/v1/reset")[0] == 202
+    assert {request.split()[0] for request in proxy.requests} == {"GET"}
+
+
+def test_a_recording_replays_with_our_own_choices(plane, tmp_path):
+    path = tmp_path / "record.jsonl"
+    plane.create([node("a"), node("b", cpu="1")])
+    command = [BERTH, "record", f"--path={path}", f"--kubeconfig={plane.kubeconfig}"]
+    with running(command, tmp_path / "record.log") as recorder:
+        wait_for(lambda: path.exists() and path.read_text(), "the first lines")
+        plane.create([with_secret(pod("gone", cpu="3")), pod("p", cpu="2")])
+        delete_pod(plane, "gone")
+        plane.request(
+            "POST", "/api/v1/namespaces/default/pods/p/binding", {"metadata": {"name": "p"}, "target": {"name": "b"}}
+        )
+        wait_for(lambda: '"nodeName":"b"' in path.read_text(), "the last line")
+        recorder.send_signal(signal.SIGINT)
+        assert recorder.wait(20) == 0
+    assert "hunter" not in path.read_text()
+    path.write_text(path.read_text().rstrip())
+
+    settings = {"kind": "SimulatorConfiguration", "etcdURL": "x", "replayEnabled": True, "recordFilePath": str(path)}
+    with sandbox(tmp_path, f"--simulator-config={save(tmp_path / 'simulator.json', settings)}") as box:
+        assert placements(box) == {"p": "a"}
+        assert len(json.loads(box.results("p", bound=True)["result-history"])) == 2
+
+
+def test_an_import_by_label_with_files_a_plugin_and_helm_and_every_child_ends_with_it(plane, tmp_path):
+    plane.create([node("a", labels={"copy": "yes"}), node("b")])
+    pods = [pod(name, labels={"team": "x"}) for name in ("first", "second")]
+    rules = (
+        f"--config={save(tmp_path / 'c.json', enabling('TeamCap', maxPods=1))}",
+        f"--plugin={ROOT / 'examples/plugins'}",
+    )
+    source = "--import", "--selector=copy=yes", f"--kubeconfig={plane.kubeconfig}"
+    with sandbox(tmp_path, *source, *rules, "-f", save(tmp_path / "pods.json", [{"kind": "Oddity"}, *pods])) as box:
+        assert "reached the cap" in box.results("second", bound=False)["filter-result"]
+        assert (placements(box), len(box.export()["nodes"])) == ({"first": "a", "second": None}, 1)
+        assert "serves no kind Oddity" in box.log.read_text()
+        tool("helm", "install", "berth", CHART, f"--kubeconfig={box.kubeconfig}")
+        wait_for(lambda: len(placements(box)) == 4, "the chart's pods")
+
+        children = Path(f"/proc/{box.process.pid}/task/{box.process.pid}/children").read_text().split()
+        box.process.send_signal(signal.SIGINT)
+        assert (box.process.wait(30), len(children)) == (0, 3)
+    assert not any(Path(f"/proc/{pid}").exists() for pid in children)
+    assert not box.kubeconfig.exists()
+
+
+@cases(
+    ("arguments", "error"),
+    {
+        "two modes": (["--import", "--sync"], "import and sync cannot be used together"),
+        "a bad recording": (["--replay", ROOT / "README.md"], "README.md: line 1: JSON is malformed"),
+        "someone else's kubeconfig": (["--dir=.", "--port=0"], "is not a sandbox's"),
+    },
+)
+def test_a_mistake_is_found_before_anything_starts(arguments, error, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "kubeconfig").write_text("precious")
+    result = berth("sandbox", *arguments)
+    assert (result.exit_code, error in result.stderr, (tmp_path / "kubeconfig").read_text()) == (2, True, "precious")
