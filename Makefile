@@ -19,7 +19,7 @@ lint: .venv/.ready ## Check style, types and layers
 
 bench: .venv/.ready ## Race kube-scheduler; ARGS=--help shows the options
 	@$(BIN)/python -m benchmarks.drain $(ARGS)
-	$(if $(ARGS),,@$(BIN)/python -m benchmarks.neon)
+	$(if $(ARGS),,@for each in neon sandbox offline; do $(BIN)/python -m benchmarks.$$each || exit; done)
 
 deploy: .venv/.ready ## Generate deploy/ from the chart
 	$(BIN)/python deploy/generate.py > deploy/berth.yaml

@@ -153,8 +153,7 @@ def _check_placements(pods: list[Manifest], workload: Workload, with_rule: bool)
 def _row(label: str, run: Run) -> list[str]:
     return [
         label,
-        f"{run.rate:,.0f}",
-        f"{run.rate_with_events:,.0f}",
+        *(f"{rate:,.{0 if rate >= 10 else 2}f}" for rate in (run.rate, run.rate_with_events)),
         f"{run.cpu_ms_per_pod:.2f}",
         f"{run.peak_mib:.0f}",
     ]

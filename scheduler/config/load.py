@@ -82,8 +82,8 @@ def build_policy(config: Configuration, registry: Registry, cluster: Cluster) ->
     return Policy(profiles, config.pod_initial_backoff_seconds, config.pod_max_backoff_seconds, extenders)
 
 
-def notes(config: Configuration, registry: Registry) -> list[str]:
-    """What is valid in the file, but probably not what its author wants."""
+def notes(config: Configuration, registry: Registry, *, is_alone: bool = False) -> list[str]:
+    """What is valid in the file, but probably not what its author wants. `is_alone`: there is no other scheduler."""
     enabled = {ref.name for each in config.profiles for given in plugin_sets(each).values() for ref in given.enabled}
     configured = {entry.name for profile in config.profiles for entry in profile.plugin_config}
     found = []
@@ -100,7 +100,7 @@ def notes(config: Configuration, registry: Registry) -> list[str]:
             found.append(
                 f"the certificate of extender {extender.url_prefix} is not verified; give it a CA in tlsConfig"
             )
-    if _serves_default(config):
+    if _serves_default(config) and not is_alone:
         found.append("a profile is named default-scheduler, so `berth run` would compete with the cluster's own")
     if hazard := lease_hazard(config, config.leader_election.resource_namespace):
         found.append(f"`berth run` will refuse {hazard}")

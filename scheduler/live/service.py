@@ -62,9 +62,12 @@ class Service:
         registry: Registry,
         lease: LeaseSettings,
         tasks: asyncio.TaskGroup,
+        *,
+        is_alone: bool = False,
     ) -> None:
         identity = f"{socket.gethostname()}_{uuid.uuid4()}"
         self.config = config
+        self._is_alone = is_alone
         self._synced = False
         self._lease_seconds = lease.duration_seconds
         self._client = client
@@ -219,7 +222,7 @@ class Service:
         self._webhook_objects.reconfigured()
         if self._elector:
             self._elector.profiles = published(config.profiles)
-        for note in notes(config, self._registry):
+        for note in notes(config, self._registry, is_alone=self._is_alone):
             log.warning("configuration_note", note=note)
         self._wakeup.set()
 

@@ -32,6 +32,7 @@ _CONTROLLERS_OFF = (
     "ttl",
 )
 HEARTBEAT_SECONDS = 60  # of a node, where controllers run: at the usual 10, a thousand would cost a third of a core
+GRACE_SECONDS = 5 * HEARTBEAT_SECONDS
 
 
 class ControlPlane:
@@ -164,7 +165,7 @@ def _controller_flags(plane: ControlPlane) -> list[str]:
         f"--root-ca-file={plane.ca_file}",
         f"--service-account-private-key-file={plane.folder / 'accounts.key'}",
         f"--controllers=*,{','.join(f'-{name}-controller' for name in _CONTROLLERS_OFF)}",
-        f"--node-monitor-grace-period={5 * HEARTBEAT_SECONDS}s",
+        f"--node-monitor-grace-period={GRACE_SECONDS}s",
         "--leader-elect=false",
         "--secure-port=0",
         "--kube-api-qps=1000",

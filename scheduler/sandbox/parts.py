@@ -33,7 +33,8 @@ class Sandbox:
         self, client: Client, tasks: asyncio.TaskGroup, config: Configuration, registry: Registry, annotates: bool
     ) -> None:
         self.resources = Resources(client)
-        self.service = Service(client, as_run(config), registry, LeaseSettings("", "sandbox", 15, 10, 2), tasks)
+        unused_lease = LeaseSettings("", "sandbox", 15, 10, 2)
+        self.service = Service(client, as_run(config), registry, unused_lease, tasks, is_alone=True)
         self.stored = Stored(self.service, registry, config)
         self._fleet = Fleet(Settings(names=(), adopts=True, lease_seconds=HEARTBEAT_SECONDS), tasks, client)
         self.loader = Loader(self.resources, self.service, self._fleet)

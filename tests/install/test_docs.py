@@ -36,8 +36,8 @@ def test_a_configuration_is_valid(block):
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
         target = page.parent / path if path else page
-        headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
-        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+        headings = re.findall(r"(?m)^#+ (.*)", target.read_text(errors="ignore"))
+        assert not anchor or anchor in [heading.lower().replace(" ", "-").replace("`", "") for heading in headings]
 
 
 @pytest.mark.parametrize("block", blocks("python"), ids=lambda block: re.search(r"class (\w+)", block)[1])

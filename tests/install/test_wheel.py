@@ -17,6 +17,7 @@ def test_the_wheel_schedules_outside_the_checkout(plane, tmp_path):
     environment = os.environ | {"PYTHONPATH": str(site)}
     where = [sys.executable, "-c", "import scheduler; print(scheduler.__file__)"]
     assert subprocess.check_output(where, cwd=tmp_path, env=environment, text=True).startswith(str(site))
+    assert (site / "scheduler/sandbox/static/index.html").is_file()
 
     plane.create([node("a"), pod("p")])
     command = [site / "bin/berth", "run", "--listen=127.0.0.1:0", f"--kubeconfig={plane.kubeconfig}"]
