@@ -54,7 +54,8 @@ def what_if(question: Question, flags: Flags, rules: Rules) -> int:
         show_json(render.simulation_data(runs))
     else:
         show(render.simulation_text(runs))
-    went_wrong = any(run.failed or not all(outcome.node for outcome in run.outcomes) for run in runs)
+    pending = {(each.namespace, each.name) for run in runs for each in run.outcomes if not each.node}
+    went_wrong = bool(pending - snapshot.bystanders) or any(run.failed for run in runs)
     return 2 if snapshot.problems else int(question.check and went_wrong)
 
 

@@ -5,6 +5,7 @@ compression) the API does not need.
 """
 
 import asyncio
+import random
 import time
 from base64 import b64encode
 
@@ -14,9 +15,14 @@ from yarl import URL
 from scheduler.kube.credentials import Credentials
 
 _CONNECT_SECONDS = 10
-_SILENCE_SECONDS = 90  # the server ends a request after 60, and sends a healthy watch a bookmark as often
+_SILENCE_SECONDS = 90  # the server ends a request after 60, and we ask it to end a watch before this
 _IDLE_SECONDS = 50  # load balancers commonly drop a silent connection after 60
 _READ_BYTES = 2**20
+
+
+def watch_seconds() -> int:
+    """A kind that does not change gets no bookmarks, so only the watch's end shows that the server is still there."""
+    return int(_SILENCE_SECONDS * random.uniform(0.6, 0.9))
 
 
 class Connection:

@@ -1,7 +1,6 @@
 """Keeps a listener up to date with every object of one kind: a paged list, then a watch that resumes."""
 
 import asyncio
-import random
 import time
 from collections import Counter
 from collections.abc import AsyncIterator
@@ -12,6 +11,7 @@ import structlog
 from msgspec import DecodeError, Raw, Struct, field, json
 
 from scheduler.kube.client import Client, Status, retry_delays
+from scheduler.kube.connection import watch_seconds
 from scheduler.model import wire
 from scheduler.model.calls import ApiError
 from scheduler.model.errors import FieldError
@@ -143,7 +143,7 @@ class Informer:
             "watch": "true",
             "resourceVersion": self.version,
             "allowWatchBookmarks": "true",
-            "timeoutSeconds": random.randrange(300, 600),
+            "timeoutSeconds": watch_seconds(),
             "fieldSelector": self.kind.field_selector,
         }
         async with self._client.stream(f"{self.kind.path}?{urlencode(query)}") as read:

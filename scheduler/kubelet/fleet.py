@@ -13,9 +13,10 @@ from scheduler.kube.client import Client
 from scheduler.kube.informer import Informer
 from scheduler.kubelet.api import Api
 from scheduler.kubelet.lifecycle import Status
-from scheduler.kubelet.nodes import HollowNode, node_manifest, register
+from scheduler.kubelet.nodes import HollowNode
 from scheduler.kubelet.pods import Pods
-from scheduler.kubelet.settings import HOLLOW, Settings
+from scheduler.kubelet.registration import Registration, node_manifest
+from scheduler.kubelet.settings import HOLLOW, OWNER, Settings
 from scheduler.kubelet.static_pods import StaticPods
 from scheduler.kubelet.workload import MIRROR, Workload, workload_of
 from scheduler.model.kinds import NODE, POD
@@ -31,6 +32,7 @@ class Fleet:
         self._names = frozenset(settings.names)
         self._tasks = tasks
         self._api = Api(client) if client else None
+        self._registration = Registration(self._api, settings) if self._api else None
         self.static = StaticPods(settings, self.pods, self._api)
         self._informers: list[Informer] = []
         self._running: list[asyncio.Task[None]] = []
@@ -42,10 +44,16 @@ class Fleet:
     def current(self) -> bool:
         return all(informer.current for informer in self._informers)
 
+    @property
+    def pods_version(self) -> int:
+        return int(self._informers[-1].version or 0)
+
     async def start(self) -> None:
         settings = self._settings
-        if self._api:
-            await register(self._api, settings)
+        if self._api and self._registration:
+            await self._registration.enter()
+            if self._registration.is_withdrawn:
+                return
             selector = f"spec.nodeName={settings.names[0]}" if len(settings.names) == 1 else "spec.nodeName!="
             kinds = NODE, replace(POD, field_selector=selector)
             self._informers = [Informer(self._api.client, kind, self, may_give_up=False) for kind in kinds]
@@ -69,8 +77,8 @@ class Fleet:
             task.cancel()
         for uid in list(self.pods.held):
             self.pods.drop(uid)
-        if self._api and self._settings.register_node and not self._settings.adopts:
-            await asyncio.gather(*(node.leave(self._api) for node in self.nodes.values()))
+        if self._registration:
+            await self._registration.withdraw()
 
     def seen(self, subject: ApiObject, raw: Raw) -> None:
         if isinstance(subject, Node):
@@ -106,7 +114,9 @@ class Fleet:
 
     def _node_seen(self, node: Node) -> None:
         known = self.nodes.get(node.name)
-        is_ours = self._settings.adopts or (node.name in self._names and node.labels.get(HOLLOW) == "true")
+        identity = self._settings.identity
+        is_free = node.labels.get(HOLLOW) == "true" and node.labels.get(OWNER, identity) == identity
+        is_ours = self._settings.adopts or (node.name in self._names and is_free)
         if known and not (is_ours and known.node.uid == node.uid):
             self._let_go(node.name)
         if not is_ours:

@@ -41,10 +41,10 @@ async def serve(settings: Settings, target: Target | None, chaos_chance: float, 
             await client.request("GET", f"{NODE.path}?limit=1")  # a wrong address or role is not worth waiting out
             client.chance = chaos_chance
         starting = tasks.create_task(fleet.start())
-        log.info("kubelet_started", nodes=len(settings.names))
+        log.info("kubelet_starting", nodes=len(settings.names))
         await stop.wait()
-        starting.cancel()
         await within(_LEAVE_SECONDS, fleet.stop())
+        starting.cancel()  # not before, or a node that is being registered could stay
         raise StoppedError
 
 

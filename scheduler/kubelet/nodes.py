@@ -1,4 +1,4 @@
-"""One hollow node: its registration, its status and its Lease."""
+"""One hollow node: its status and its Lease."""
 
 import asyncio
 import math
@@ -10,44 +10,16 @@ from scheduler.kube.lease import micro_time
 from scheduler.kubelet.api import Api
 from scheduler.kubelet.lifecycle import HOST_ADDRESS
 from scheduler.kubelet.runtime import Runtime, SimulatedRuntime
-from scheduler.kubelet.settings import HOLLOW, Settings
+from scheduler.kubelet.settings import Settings
 from scheduler.live.reporter import timestamp
 from scheduler.model.calls import MergePatch
-from scheduler.model.errors import BerthError
 from scheduler.model.kinds import NODE
 from scheduler.model.objects import Node
-from scheduler.model.rules import HOSTNAME_LABEL, Taint
 from scheduler.version import __version__
 
-_LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
+LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 _REPORT_SECONDS = 300  # for a status that has not changed
 _MOST_IMAGES = 50
-
-
-def node_manifest(name: str, settings: Settings) -> dict[str, Any]:
-    labels = {HOSTNAME_LABEL: name, "kubernetes.io/os": "linux", **settings.labels, HOLLOW: "true"}
-    spec: dict[str, Any] = {"taints": [*settings.taints, Taint(HOLLOW, "true", "NoSchedule")]}
-    spec |= {"podCIDR": str(settings.pod_cidr)} if len(settings.names) == 1 else {}
-    status = {"capacity": settings.capacity, "allocatable": settings.capacity}
-    return {
-        "apiVersion": "v1",
-        "kind": "Node",
-        "metadata": {"name": name, "labels": labels},
-        "spec": spec,
-        "status": status,
-    }
-
-
-async def register(api: Api, settings: Settings) -> None:
-    """Writes nothing if any of the names belongs to a real node."""
-    found = await asyncio.gather(*(api.call("GET", f"{NODE.path}/{name}") for name in settings.names))
-    for existing in filter(None, found):
-        if existing["metadata"].get("labels", {}).get(HOLLOW) != "true":
-            name = existing["metadata"]["name"]
-            raise BerthError(f"node {name} exists, and is not a hollow node; choose another --hostname-override")
-    absent = [name for name, existing in zip(settings.names, found, strict=True) if not existing]
-    if settings.register_node:
-        await asyncio.gather(*(api.call("POST", NODE.path, node_manifest(name, settings)) for name in absent))
 
 
 class HollowNode:
@@ -86,10 +58,6 @@ class HollowNode:
                     next_report = now + _REPORT_SECONDS * random.uniform(0.8, 1.2)
                     await self._report(api)
 
-    async def leave(self, api: Api) -> None:
-        if await api.tell("DELETE", self._path, {"preconditions": {"uid": self.node.uid}}):
-            await api.tell("DELETE", f"{_LEASES}/{self.node.name}")
-
     def _changeable(self) -> tuple[list[tuple[str, int]], bool]:
         largest = sorted(self.runtime.images.items(), key=lambda image: (-image[1], image[0]))[:_MOST_IMAGES]
         return largest, self.runtime.disk_is_low
@@ -126,8 +94,8 @@ class HollowNode:
         spec = {"holderIdentity": name, "leaseDurationSeconds": seconds, "renewTime": micro_time(time.time())}
         owner = {"apiVersion": "v1", "kind": "Node", "name": name, "uid": self.node.uid}
         lease = {"metadata": {"name": name, "ownerReferences": [owner]}, "spec": spec}
-        if not await api.tell("PATCH", f"{_LEASES}/{name}", MergePatch(lease)):
-            await api.tell("POST", _LEASES, lease)
+        if not await api.tell("PATCH", f"{LEASES}/{name}", MergePatch(lease)):
+            await api.tell("POST", LEASES, lease)
 
     async def _announce(self, api: Api) -> None:
         name, now = self.node.name, timestamp()

@@ -3,16 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from ipaddress import IPv4Network, IPv6Network
+from uuid import uuid4
 
 from scheduler.model.rules import Taint
 
 HOLLOW = "berth-scheduler/hollow"  # the label and the taint of a node that we registered
+OWNER = "berth-scheduler/hollow-owner"  # a label that tells one process's nodes from another's
 SOURCES = frozenset(["api", "file", "http"])
 
 
 @dataclass(frozen=True)
 class Settings:
     names: tuple[str, ...] = ("hollow",)
+    identity: str = field(default_factory=lambda: uuid4().hex)
     register_node: bool = True
     adopts: bool = False  # every Node that appears; only the sandbox, which owns its cluster, may
     capacity: Mapping[str, str] = field(default_factory=lambda: {"cpu": "4", "memory": "16Gi", "pods": "110"})

@@ -81,8 +81,9 @@ class Workload(NamedTuple):
         for name, largest in _LARGEST.items():
             if (text := self.pod.annotations.get(_PREFIX + name)) is not None:
                 try:
-                    given[name] = parse_milli(text) / 1000
-                    if given[name] > largest or (name.endswith("seconds") and text[-1].isalpha()):  # 5m is 0.005
+                    has_a_unit = name.endswith("seconds") and text[-1:].isalpha()  # 5m would be 0.005
+                    given[name] = 0 if has_a_unit else parse_milli(text) / 1000
+                    if has_a_unit or given[name] > largest:
                         raise FieldError("", f"must be a plain number, up to {largest:,}")
                 except FieldError as error:
                     raise error.under(f"annotation {_PREFIX}{name}") from None

@@ -19,9 +19,9 @@ from scheduler.model.selectors import EVERYTHING, Requirement
 from scheduler.model.spelling import check_near_misses
 from scheduler.offline import files
 from scheduler.offline.admission import Admission, admission_in
-from scheduler.offline.defaults import fill_in
+from scheduler.offline.defaults import Manifest, fill_in
 from scheduler.offline.found import Found, Identity, in_files
-from scheduler.offline.replicas import MAKERS, Made, Replicas
+from scheduler.offline.replicas import MAKERS, ROLLING, Made, Replicas, template_of
 
 
 @dataclass
@@ -29,7 +29,10 @@ class Snapshot:
     objects: list[ApiObject] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # the input is wrong, so the answer may be too
     notes: list[str] = field(default_factory=list)
-    skipped: bool = False  # objects of kinds that we do not read
+    skipped: bool = False  # the files hold no workload, and objects of kinds that we do not read
+    bystanders: set[tuple[str, str]] = field(
+        default_factory=set
+    )  # pods that wait in the live cluster, whatever the files say
     first_pods: dict[str, Pod] = field(default_factory=dict)  # that each workload makes, by its namespace/name
 
     @property
@@ -54,10 +57,16 @@ def read_manifests(paths: list[str], namespace: str, live: Iterable[Found] = ())
     given = in_files(paths, snapshot.problems)
     if paths and not (given or snapshot.problems):  # as when the command that was to fill a pipe has failed
         raise InputError(f"{', '.join(map(files.display_name, paths))}: holds no objects")
-    found = _by_key(live, namespace, []) | _by_key(given, namespace, snapshot.notes)
-    _Reader(snapshot, found).read_all()
+    found, earlier = dict(_keyed(live, namespace)), dict[str, Found]()
+    for key, each in _keyed(given, namespace):
+        if before := found.get(key):
+            earlier.setdefault(key, before)
+            if each.kind != "Namespace" and before.identity.is_stored == each.identity.is_stored:
+                snapshot.notes.append(f"{each.where}: {key} is given twice; using this later one")
+        found[key] = each
+    _Reader(snapshot, found, earlier, given).read_all()
     if skipped := Counter(each.kind for each in given if each.kind not in READ_OFFLINE):
-        snapshot.skipped = True
+        snapshot.skipped = not any(each.kind in MAKERS for each in given)
         snapshot.notes.append(f"skipped {', '.join(f'{count} {kind}' for kind, count in skipped.items())}")
     return snapshot
 
@@ -66,22 +75,21 @@ def _key(kind: str, namespace: str | None, name: str | None) -> str:
     return f"{kind} {namespace}/{name}" if namespace else f"{kind} {name}"
 
 
-def _by_key(found: Iterable[Found], namespace: str, notes: list[str]) -> dict[str, Found]:
-    by_key: dict[str, Found] = {}
+def _keyed(found: Iterable[Found], namespace: str) -> Iterator[tuple[str, Found]]:
     for number, each in enumerate(found, 1):
         if kind := READ_OFFLINE.get(each.kind):
             identity = each.identity
             identity.name = identity.name or f"{identity.generate_name}{number}"
             identity.namespace = (identity.namespace or namespace) if kind.namespaced else ""
-            key = _key(kind.name, identity.namespace, identity.name)
-            if key in by_key and kind.name != "Namespace":
-                notes.append(f"{each.where}: {key} is given twice; using this later one")
-            by_key[key] = each
-    return by_key
+            yield _key(kind.name, identity.namespace, identity.name), each
 
 
 class _Reader:
-    def __init__(self, snapshot: Snapshot, found: dict[str, Found]) -> None:
+    def __init__(
+        self, snapshot: Snapshot, found: dict[str, Found], earlier: dict[str, Found], given: list[Found]
+    ) -> None:
+        self._given = set(map(id, given))
+        self._earlier = earlier
         self._snapshot = snapshot
         self._found = found
         self._admission = admission_in(found.values(), snapshot.problems)
@@ -96,23 +104,50 @@ class _Reader:
                 self._read[key] = subject if is_unique else replace(subject, uid=key)
         makers = [each for each in self._found.values() if each.kind in MAKERS]
         pods = ((pod, self._found[key].identity.controller) for key, pod in self._read.items() if isinstance(pod, Pod))
-        replicas, nodes = Replicas(makers, pods if makers else ()), Cluster()
+        rolled = [key for key, each in self._earlier.items() if each.kind in ROLLING and self._has_changed(key)]
+        snapshot.notes += [f"{key} has a new template, so all its pods are placed anew" for key in rolled]
+        replicas, nodes = Replicas(makers, pods if makers else (), [self._found[key] for key in rolled]), Cluster()
+        for pod in replicas.replaced:
+            del self._read[_key("Pod", pod.namespace, pod.name)]
         for subject in self._read.values() if any(each.kind == "DaemonSet" for each in makers) else ():
             if isinstance(subject, Node):
                 nodes.set_object(subject, exists=True)
         for key, each in self._found.items():
+            first_new = len(snapshot.objects)
             if key in self._read:
                 snapshot.objects.append(self._read[key])
             if each.kind in MAKERS and (key in self._read or each.kind not in KINDS):
                 self._expand(each, key, replicas, nodes)
+            if self._given and id(each) not in self._given:
+                waiting = (pod for pod in snapshot.objects[first_new:] if isinstance(pod, Pod) and not pod.node_name)
+                snapshot.bystanders.update((pod.namespace, pod.name) for pod in waiting)
         # Every namespace has this label, whether or not the files define the namespace.
         for name in sorted({pod.namespace for pod in snapshot.pods if f"Namespace {pod.namespace}" not in self._read}):
             snapshot.objects.append(Namespace(name, "Namespace", "", name, {"kubernetes.io/metadata.name": name}))
         snapshot.notes += dict.fromkeys(self._admission.notes)
 
+    def _has_changed(self, key: str) -> bool:
+        try:
+            old, new = (self._made(template_of(each[key])) for each in (self._earlier, self._found))
+        except FieldError:
+            return True  # it is reported when the pods are made
+        assert isinstance(old, Pod)
+        assert isinstance(new, Pod)
+        # A snapshot may have left some annotations out.
+        return not old.asks_same_as(replace(new, annotations=old.annotations)) or old.claims != new.claims
+
+    def _made(self, manifest: Manifest) -> ApiObject:
+        meta, kind = manifest["metadata"], KINDS[manifest["kind"]]
+        identity = Identity(meta["name"], namespace=meta["namespace"])
+        return _parse(Found("", kind.name, identity, Raw(json.encode(manifest))), kind, self._admission)
+
     def _expand(self, maker: Found, key: str, replicas: Replicas, nodes: Cluster) -> None:
         try:
-            made = [subject for each in replicas.missing(maker) for subject in self._copies(each, replicas, nodes)]
+            made = [
+                subject
+                for each in replicas.missing(maker, self._earlier.get(key))
+                for subject in self._copies(each, replicas, nodes)
+            ]
         except FieldError as error:
             self._snapshot.problems.append(f"{maker.where}: {key}: {error}")
             return
@@ -122,9 +157,8 @@ class _Reader:
 
     def _copies(self, made: Made, replicas: Replicas, nodes: Cluster) -> Iterator[ApiObject]:
         kind, meta = KINDS[made.manifest["kind"]], made.manifest["metadata"]
-        identity = Identity(meta["name"], namespace=meta["namespace"])
         try:
-            subject = _parse(Found("", kind.name, identity, Raw(json.encode(made.manifest))), kind, self._admission)
+            subject = self._made(made.manifest)
             if isinstance(subject, Pod) and subject.spec.fault:
                 raise FieldError("", subject.spec.fault)
         except FieldError as error:

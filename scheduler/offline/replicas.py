@@ -20,6 +20,7 @@ from scheduler.offline.defaults import Manifest
 from scheduler.offline.found import Found
 
 MAKERS = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job")
+ROLLING = ("Deployment", "StatefulSet", "DaemonSet")
 MAX_PODS = 1_000_000  # made in all: over six times the largest supported cluster
 
 _HASH_LABEL = "pod-template-hash"
@@ -80,9 +81,11 @@ class Made(NamedTuple):
 
 
 class Replicas:
-    def __init__(self, makers: list[Found], pods: Iterable[tuple[Pod, tuple[str, str]]]) -> None:
-        """Each pod comes with its controller's kind and name."""
+    def __init__(self, makers: list[Found], pods: Iterable[tuple[Pod, tuple[str, str]]], rolled: list[Found]) -> None:
+        """Each pod comes with its controller's kind and name. The pods of the workloads in `rolled` are out of date."""
         self.made = 0
+        self.replaced: list[Pod] = []
+        out_of_date = {(each.identity.namespace, each.kind, each.identity.name) for each in rolled}
         self._present = {(each.identity.namespace, each.kind, each.identity.name) for each in makers}
         self._sets: defaultdict[tuple[Any, ...], list[Found]] = defaultdict(list)  # by their Deployment
         for each in makers:
@@ -91,23 +94,30 @@ class Replicas:
         self._owned: defaultdict[tuple[str, str, str], list[Pod]] = defaultdict(list)
         self._unowned: defaultdict[str, dict[int, list[Pod]]] = defaultdict(dict)  # by namespace, and shared labels
         for pod, (kind, name) in pods:
+            owners = [(pod.namespace, kind, name)]
+            if kind == "ReplicaSet" and name.endswith(f"-{pod.labels.get(_HASH_LABEL)}"):
+                owners.append((pod.namespace, "Deployment", name.rpartition("-")[0]))
+            if owners[-1] in out_of_date or (kind == "StatefulSet" and pod.finished and owners[0] in self._present):
+                self.replaced.append(pod)
+                continue
             self._names.add((pod.namespace, pod.name))
             if pod.finished or (pod.terminating and kind != "DaemonSet"):
                 continue
             if not kind:
                 self._unowned[pod.namespace].setdefault(id(pod.labels), []).append(pod)
-            self._owned[pod.namespace, kind, name].append(pod)
-            if kind == "ReplicaSet" and name.endswith(f"-{pod.labels.get(_HASH_LABEL)}"):
-                self._owned[pod.namespace, "Deployment", name.rpartition("-")[0]].append(pod)
+            for owner in owners:
+                self._owned[owner].append(pod)
 
-    def missing(self, found: Found) -> Iterator[Made]:
-        """Raises `FieldError`."""
+    def missing(self, found: Found, earlier: Found | None) -> Iterator[Made]:
+        """`earlier` is the object that it replaces. Raises `FieldError`."""
         kind, namespace, name = found.kind, found.identity.namespace or "", found.identity.name or ""
         manifest = found.manifest()
         if (namespace, *found.identity.controller) in self._present or manifest["metadata"].get("deletionTimestamp"):
             return
         maker = _checked(manifest)
         spec, pod = maker.spec, _pod_of(maker.spec.template, namespace, kind, name)
+        if earlier and "replicas" not in manifest["spec"]:  # as where an autoscaler sets them
+            spec.replicas = _checked(earlier.manifest()).spec.replicas
         existing = [*self._owned[namespace, kind, name], *self._adoptable(namespace, kind, spec)]
         if kind == "StatefulSet":
             yield from self._ordinals(pod, name, spec)
@@ -123,7 +133,8 @@ class Replicas:
             self.count(wanted)
             if kind == "Deployment":
                 yield from self._revision(pod, name, manifest["spec"])
-            free = (f"{name}-{number}" for number in count() if (namespace, f"{name}-{number}") not in self._names)
+            stem = f"{name}-{kind.lower()}" if (namespace, "StatefulSet", name) in self._present else name
+            free = (f"{stem}-{number}" for number in count() if (namespace, f"{stem}-{number}") not in self._names)
             names = list(islice(free, wanted))
             self._names.update((namespace, each) for each in names)
             yield Made(pod, names)
@@ -144,7 +155,8 @@ class Replicas:
         for alike in (
             self._unowned[namespace].values() if selector.requirements and (spec.selector or kind != "Job") else ()
         ):
-            yield from alike if selector.matches(alike[0].labels) else ()
+            has_a_revision = kind != "Deployment" or _HASH_LABEL in alike[0].labels  # which its ReplicaSets select by
+            yield from alike if has_a_revision and selector.matches(alike[0].labels) else ()
 
     def _revision(self, pod: Manifest, name: str, spec: Manifest) -> Iterator[Made]:
         """Default spreading and `matchLabelKeys` go by the ReplicaSet, so the pods need one."""
@@ -187,6 +199,12 @@ class Replicas:
                 meta = {"namespace": namespace, "name": named[claim.metadata.name]}
                 yield Made({"kind": "PersistentVolumeClaim", "metadata": meta, "spec": claim.spec})
             yield Made(pod)
+
+
+def template_of(found: Found) -> Manifest:
+    """Raises `FieldError`."""
+    template = _checked(found.manifest()).spec.template
+    return _pod_of(template, found.identity.namespace or "", found.kind, found.identity.name or "")
 
 
 def _as(value: object, shape: Any, path: str) -> Any:

@@ -1,24 +1,50 @@
 """Takes out of a copy what scheduling never reads, and secrets hide in."""
 
+import re
 from typing import Any
 
 from scheduler.model.kinds import VIRTUAL_MACHINE, WEBHOOK
 from scheduler.offline.defaults import Manifest
 
 _CONTAINER = ("name", "image", "imagePullPolicy", "resources", "ports", "restartPolicy")
-_CONTAINER_STATUS = ("name", "image", "imageID", "ready", "started", "restartCount", "allocatedResources", "resources")
+_CONTAINER_STATUS = (
+    "name",
+    "image",
+    "imageID",
+    "ready",
+    "started",
+    "restartCount",
+    "state",
+    "allocatedResources",
+    "resources",
+)
+_DRIVERS_OPTIONS = ("parameters", "mountOptions", "volumeAttributes", "options")
 _COPIES_OF_THE_MANIFEST = ("last-applied", "kapp.k14s.io/original", "objectset.rio.cattle.io/applied", "change-cause")
+_TELLING = re.compile(r"""\b(env|containers)["']?\s*:|passw|secret|token|api[-_]?key""", re.IGNORECASE)
 
 
 def scrub(manifest: Manifest) -> Manifest:
     """In place."""
     metadata, spec, status = (manifest.get(key) or {} for key in ("metadata", "spec", "status"))
     metadata.pop("managedFields", None)
+    in_the_environment = {
+        variable.get("valueFrom", {}).get("fieldRef", {}).get("fieldPath")
+        for container in (*spec.get("containers", ()), *spec.get("initContainers", ()))
+        for variable in container.get("env", ())
+    }
     for key, value in list((metadata.get("annotations") or {}).items()):
-        if any(word in key for word in _COPIES_OF_THE_MANIFEST) or '"env"' in value or '"containers"' in value:
+        is_a_copy = any(word in key for word in _COPIES_OF_THE_MANIFEST)
+        if is_a_copy or _TELLING.search(f"{key}={value}") or f"metadata.annotations['{key}']" in in_the_environment:
             del metadata["annotations"][key]
+    for storage in (manifest, spec, *spec.get("volumes", ())):  # a class, a volume, and a pod's volumes
+        for section in (storage, storage.get("csi", {}), storage.get("flexVolume", {})):
+            for key in _DRIVERS_OPTIONS:
+                section.pop(key, None)
     _keep(spec, ("initContainers", "containers"), _CONTAINER)
     _keep(status, ("initContainerStatuses", "containerStatuses"), _CONTAINER_STATUS)
+    for container in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
+        for state in container.get("state", {}).values():
+            state.pop("message", None)  # the container's own last words
     spec.pop("ephemeralContainers", None)
     status.pop("ephemeralContainerStatuses", None)
     if manifest.get("kind") == VIRTUAL_MACHINE.name:

@@ -23,13 +23,16 @@ def first_configuration(given: Configuration | None, registry: Registry) -> Conf
     return given or parse_configuration(json.encode(_HEAD | both), "the default configuration", registry)
 
 
-def as_run(config: Configuration) -> Configuration:
-    """It is the only scheduler here, and the API server is its own."""
-    return replace(config, leader_election=LeaderElection(leader_elect=False), client_connection=ClientConnection())
+def as_run(config: Configuration, is_a_copy: bool) -> Configuration:
+    """It is the only scheduler here, and the API server is its own. It holds a Lease so that `explain` finds it."""
+    if is_a_copy:  # an extender binds with its own credentials, and so perhaps the real pod of the same name
+        config = replace(config, extenders=tuple(replace(each, bind_verb="") for each in config.extenders))
+    return replace(config, leader_election=LeaderElection(), client_connection=ClientConnection())
 
 
 class Stored:
-    def __init__(self, service: Service, registry: Registry, first: Configuration) -> None:
+    def __init__(self, service: Service, registry: Registry, first: Configuration, is_a_copy: bool) -> None:
+        self._is_a_copy = is_a_copy
         self._service = service
         self._registry = registry
         self._first = first, spelled_out(first, registry)
@@ -47,7 +50,7 @@ class Stored:
         return self._checked(_tolerated(given) | _HEAD)
 
     async def adopt(self, checked: tuple[Configuration, Manifest]) -> None:
-        await self._service.reconfigure(as_run(checked[0]))
+        await self._service.reconfigure(as_run(checked[0], self._is_a_copy))
         self.document = checked[1]
 
     async def restore(self) -> None:

@@ -22,8 +22,8 @@ from scheduler.sandbox.processes import free_ports, running, wait_for
 
 Manifest = dict[str, Any]
 
-# These would refuse a pod whose account was not copied with it, and keep every deleted claim.
-_ADMISSION_OFF = "ServiceAccount,StorageObjectInUseProtection"
+# These would refuse a pod that was copied without its account or security context, and keep every deleted claim.
+_ADMISSION_OFF = "ServiceAccount,PodSecurity,StorageObjectInUseProtection"
 # Those that guard storage, which no kubelet here mounts, and one that only writes to every node.
 _CONTROLLERS_OFF = (
     "persistentvolumeclaim-protection",

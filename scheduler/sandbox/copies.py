@@ -1,13 +1,16 @@
 """What must change in an object from another cluster, for the sandbox to take it."""
 
+from hashlib import sha256
 from typing import Any
+
+from msgspec import json
 
 from scheduler.kubelet.workload import MIRROR
 from scheduler.model.objects import RESULT_PREFIX
 from scheduler.offline.defaults import Manifest
 
 _KEPT_METADATA = ("name", "generateName", "namespace", "labels", "annotations")
-_CONTROLLERS_OWN = (MIRROR, RESULT_PREFIX, "scheduler-simulator/")
+_RESULTS = (RESULT_PREFIX, "scheduler-simulator/")
 
 
 def is_built_in(kind: str, name: str) -> bool:
@@ -30,8 +33,8 @@ def portable(manifest: Manifest) -> Manifest:
     kind, was_stored, spec = manifest["kind"], "uid" in manifest["metadata"], manifest.get("spec", {})
     meta = {key: value for key, value in manifest["metadata"].items() if key in _KEPT_METADATA}
     if kind == "Pod":
-        marks = meta.get("annotations", {})
-        meta["annotations"] = {key: value for key, value in marks.items() if not key.startswith(_CONTROLLERS_OWN)}
+        marks, dropped = meta.get("annotations", {}), (MIRROR, *(() if spec.get("nodeName") else _RESULTS))
+        meta["annotations"] = {key: value for key, value in marks.items() if not key.startswith(dropped)}
         spec.pop("ephemeralContainers", None)
         if was_stored:
             for key in ("serviceAccountName", "serviceAccount"):
@@ -42,6 +45,23 @@ def portable(manifest: Manifest) -> Manifest:
     elif kind in ("StatefulSet", "DaemonSet") and was_stored:  # or it would replace the copied pods as out of date
         spec["updateStrategy"] = {"type": "OnDelete"}
     return manifest | {"metadata": meta}
+
+
+def stand_in(spec: Manifest, refusal: str) -> Manifest | None:
+    """A class that gives a copied pod what it has already, if its own is gone or changed. `spec` then names it."""
+    made: Manifest
+    if "RuntimeClass" in refusal:
+        made = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "handler": "copied"}
+        made |= {"overhead": {"podFixed": spec["overhead"]}} if spec.get("overhead") else {}
+        reference = "runtimeClassName"
+    elif "priority" in refusal.lower() and "priority" in spec:
+        made = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "value": spec["priority"]}
+        made["preemptionPolicy"] = spec.get("preemptionPolicy", "PreemptLowerPriority")
+        reference = "priorityClassName"
+    else:
+        return None
+    spec[reference] = f"copied-{sha256(json.encode(made)).hexdigest()[:8]}"
+    return made | {"metadata": {"name": spec[reference]}}
 
 
 def _unmerge_label_keys(value: Any) -> None:

@@ -10,9 +10,9 @@ from scheduler.kubelet.fleet import Fleet
 from scheduler.live.service import Service
 from scheduler.model.calls import ApiError, MergePatch
 from scheduler.model.errors import BerthError
-from scheduler.model.kinds import CLAIM, KINDS, NAMESPACE, Kind
+from scheduler.model.kinds import CLAIM, KINDS, Kind
 from scheduler.offline.defaults import Manifest
-from scheduler.sandbox.copies import is_left_out, portable
+from scheduler.sandbox.copies import is_left_out, portable, stand_in
 from scheduler.sandbox.resources import AT_ONCE, Resources, for_each, path_of
 
 _OTHERS = "any other kind"
@@ -22,7 +22,9 @@ _ORDER = (
     *("PersistentVolumeClaim", "Node", "PersistentVolume", "Pod", "ReplicaSet", "ReplicationController"),
 )
 _LAST = ("Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob")
+_RULES_FOR_NEW_PODS = ("LimitRange", "ResourceQuota")  # copied pods may be older than these
 _NOT_READY = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+_ADMISSION_TRIES = 10  # admission learns of a new class a moment after it is stored
 _NODE_SECONDS, _SETTLE_SECONDS = 120, 10
 
 
@@ -34,6 +36,7 @@ class Loader:
         self._fleet = fleet
         self._unseen: dict[str, int] = {}  # by plural: the version of our last write
         self._new_nodes: set[str] = set()
+        self._last_bound_pod = 0  # the version of our last write to one
 
     @contextmanager
     def holding(self) -> Iterator[None]:
@@ -45,14 +48,14 @@ class Loader:
             self._fleet.holds -= 1
             self._fleet.wake()
 
-    async def load(self, manifests: Iterable[Manifest]) -> list[str]:
+    async def load(self, manifests: Iterable[Manifest], *, strict: bool = True) -> list[str]:
         """Merges them in, and returns a complaint for each that was refused."""
         problems: list[str] = []
         wanted = sorted((each for each in manifests if not is_left_out(each)), key=_stage)
 
         async def put(manifest: Manifest) -> None:
             try:
-                await self.put(manifest)
+                await self.put(manifest, strict=strict)
             except BerthError as error:
                 problems.append(f"{title(manifest)}: {error}")
 
@@ -60,12 +63,16 @@ class Loader:
             for (stage, is_pending), batch in groupby(wanted, _stage):
                 # Pending pods go one by one, since their order is that of the queue.
                 await for_each(batch, put, 1 if is_pending else AT_ONCE)
-                if not stage:
-                    await asyncio.sleep(1)  # for the new kinds to be served
+                if stage <= _ORDER.index(
+                    "RuntimeClass"
+                ):  # for new kinds to be served, and admission to know of classes
+                    await asyncio.sleep(0.05 if stage else 1)
             await self.seen()
+            await self.kubelets_have_seen()
         return problems
 
-    async def put(self, given: Manifest) -> None:
+    async def put(self, given: Manifest, *, strict: bool = True) -> None:
+        """`strict` refuses unknown fields, unless another API server has stored the object."""
         kind = await self._resources.kind_of(given)
         try:
             manifest = portable(given)
@@ -75,28 +82,45 @@ class Loader:
                 del meta["namespace"]
             if kind.name == "PersistentVolume" and (claimed := manifest.get("spec", {}).get("claimRef")):
                 await self._point_at_our_claim(claimed, status.get("phase") == "Bound")
-        except (AttributeError, TypeError) as error:
+        except (AttributeError, TypeError, ValueError) as error:
             raise BerthError(f"a field has the wrong type: {error}") from None
-        try:
-            stored = await self._resources.apply(kind, manifest)
-        except ApiError as error:
-            if (error.status, error.about) != (404, meta.get("namespace")):
-                raise
-            head = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": meta["namespace"]}}
-            await self._resources.apply(NAMESPACE, head)
-            stored = await self._resources.apply(kind, manifest)
+        stored = await self._store(kind, manifest, strict=strict and "uid" not in given["metadata"])
         status = _status_to_keep(kind, status, stored)
         if any(stored.get("status", {}).get(key) != value for key, value in status.items()):
             path = path_of(kind, meta.get("namespace", ""), stored["metadata"]["name"])
             stored = await self._resources.call("PATCH", f"{path}/status", MergePatch(status=status))
+        if kind.name == "Pod" and stored["spec"].get("nodeName"):
+            self._last_bound_pod = max(self._last_bound_pod, int(stored["metadata"]["resourceVersion"]))
         if kind.name == "Node":
             self._new_nodes.add(stored["metadata"]["name"])
         if kind.name != "Pod" or stored["status"].get("phase") != "Succeeded":  # which the scheduler does not watch
             self.wrote(kind, stored["metadata"]["resourceVersion"])
 
+    async def _store(self, kind: Kind, manifest: Manifest, *, strict: bool) -> Manifest:
+        """Makes whatever it lacks to be admitted."""
+        namespace = manifest["metadata"].get("namespace")
+        for attempt in range(_ADMISSION_TRIES):
+            try:
+                return await self._resources.apply(kind, manifest, strict=strict)
+            except ApiError as error:
+                lacking: Manifest | None = None
+                if (error.status, error.about) == (404, namespace):
+                    lacking = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}
+                elif (error.status, kind.name, strict) == (403, "Pod", False):
+                    lacking = stand_in(manifest["spec"], str(error).partition(" is forbidden")[2])
+                if not lacking:
+                    raise
+            await self._resources.apply(await self._resources.kind_of(lacking), lacking)
+            await asyncio.sleep(0.01 * attempt)
+        return await self._resources.apply(kind, manifest, strict=strict)
+
     def wrote(self, kind: Kind, version: str) -> None:
         if version and kind.name in KINDS:
             self._unseen[kind.plural] = max(self._unseen.get(kind.plural, 0), int(version))
+
+    async def kubelets_have_seen(self) -> None:
+        with suppress(TimeoutError):
+            await _until(lambda: self._fleet.pods_version >= self._last_bound_pod, _SETTLE_SECONDS)
 
     async def seen(self) -> None:
         """Waits until the scheduler knows of our writes, and every new node can take pods."""
@@ -146,7 +170,8 @@ def title(manifest: Manifest) -> str:
 
 def _stage(manifest: Manifest) -> tuple[int, bool]:
     kind, spec = manifest["kind"], manifest.get("spec")
-    stage = len(_ORDER) if kind in _LAST else _ORDER.index(kind if kind in _ORDER else _OTHERS)
+    is_late = kind in _LAST or (kind in _RULES_FOR_NEW_PODS and "uid" in manifest["metadata"])
+    stage = len(_ORDER) if is_late else _ORDER.index(kind if kind in _ORDER else _OTHERS)
     return stage, kind == "Pod" and not (isinstance(spec, dict) and spec.get("nodeName"))
 
 

@@ -47,6 +47,7 @@ def run(
     source = ReadOnlyClient(settings.source) if settings.mode in ("import", "sync") else None
     brings_nodes = settings.mode or any(each["kind"] == "Node" for each in manifests)
     node_count = (0 if brings_nodes else _DEFAULT_NODES) if settings.node_count is None else settings.node_count
+    is_a_copy = bool(settings.mode) or any("uid" in each["metadata"] for each in manifests)
     port = _free_port(settings.port)
 
     async def fill(sandbox: Sandbox, stack: AsyncExitStack, tasks: asyncio.TaskGroup) -> None:
@@ -71,7 +72,14 @@ def run(
             asyncio.TaskGroup() as tasks,
             AsyncExitStack() as stack,
         ):
-            sandbox = Sandbox(client, tasks, first_configuration(config, registry), registry, settings.annotates)
+            sandbox = Sandbox(
+                client,
+                tasks,
+                first_configuration(config, registry),
+                registry,
+                annotates=settings.annotates,
+                is_a_copy=is_a_copy,
+            )
             await stack.enter_async_context(aclosing(sandbox.service.consulter))
             tasks.create_task(_end_on(stop_requested(), plane))
             await fill(sandbox, stack, tasks)

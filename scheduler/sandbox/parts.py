@@ -24,18 +24,25 @@ from scheduler.sandbox.loading import Loader
 from scheduler.sandbox.reset import Baseline
 from scheduler.sandbox.resources import Resources
 
+_LEASE = LeaseSettings("kube-system", "berth-sandbox", 86_400, 80_000, 1)  # it outlasts a busy or sleeping machine
 _ZONES = "abc"
 _SIZES = (("4", "16Gi"), ("8", "32Gi"), ("16", "64Gi"))
 
 
 class Sandbox:
     def __init__(
-        self, client: Client, tasks: asyncio.TaskGroup, config: Configuration, registry: Registry, annotates: bool
+        self,
+        client: Client,
+        tasks: asyncio.TaskGroup,
+        config: Configuration,
+        registry: Registry,
+        *,
+        annotates: bool,
+        is_a_copy: bool,
     ) -> None:
         self.resources = Resources(client)
-        unused_lease = LeaseSettings("", "sandbox", 15, 10, 2)
-        self.service = Service(client, as_run(config), registry, unused_lease, tasks, is_alone=True)
-        self.stored = Stored(self.service, registry, config)
+        self.service = Service(client, as_run(config, is_a_copy), registry, _LEASE, tasks, is_alone=True)
+        self.stored = Stored(self.service, registry, config, is_a_copy)
         self._fleet = Fleet(Settings(names=(), adopts=True, lease_seconds=HEARTBEAT_SECONDS), tasks, client)
         self.loader = Loader(self.resources, self.service, self._fleet)
         self._baseline = Baseline(self.resources, self.loader)

@@ -3,7 +3,7 @@
 from msgspec import json
 
 from scheduler.model import wire
-from scheduler.model.calls import ApiError
+from scheduler.model.calls import ApiError, MergePatch
 from scheduler.model.errors import BerthError
 from scheduler.model.kinds import NAMESPACE, Kind
 from scheduler.offline.found import EXPORTED
@@ -23,15 +23,19 @@ class Baseline:
         self._resources = resources
         self._loader = loader
         self._uids: set[str] = set()
+        self._namespaces: list[str] = []
 
     async def take(self) -> None:
         async def note(kind: Kind) -> None:
             self._uids.update([meta.uid for meta in await self._strangers(kind)])
 
+        self._namespaces = [meta.name for meta in await self._strangers(NAMESPACE)]
         await for_each(await self._kinds(), note)
 
     async def restore(self) -> None:
-        kinds = await self._kinds()
+        kinds, unmarked = await self._kinds(), MergePatch(metadata={"labels": None, "annotations": None})
+        for name in self._namespaces:
+            await self._resources.call("PATCH", path_of(NAMESPACE, "", name), unmarked)
         for _ in range(_PASSES):
             if not sum([await self._clear(kind) for kind in kinds]):
                 return

@@ -68,14 +68,18 @@ class Resources:
         versions = ["v1", *(group["preferredVersion"]["groupVersion"] for group in groups)]
         return [kind for kinds in await asyncio.gather(*map(self._served_by, versions)) for kind in kinds]
 
-    async def apply(self, kind: Kind, manifest: Manifest) -> Manifest:
-        meta = manifest["metadata"]
-        if "name" not in meta:
-            created: Manifest = await self.call("POST", kind.path_in(meta.get("namespace", "default")), manifest)
-            return created
-        path = f"{path_of(kind, meta.get('namespace', ''), meta['name'])}?fieldManager=simulator&force=true"
-        applied: Manifest = await self.call("PATCH", path, ApplyPatch(manifest))
-        return applied
+    async def apply(self, kind: Kind, manifest: Manifest, *, strict: bool = True) -> Manifest:
+        meta, stored = manifest["metadata"], Manifest()
+        if "name" in meta:
+            path = f"{path_of(kind, meta.get('namespace', ''), meta['name'])}?fieldManager=simulator&force=true"
+            try:
+                stored = await self.call("PATCH", path, ApplyPatch(manifest))
+            except ApiError as error:
+                # Applying refuses what creating allows, such as a port that is listed twice.
+                if "typed patch" not in str(error) or await self.get(kind, meta.get("namespace", ""), meta["name"]):
+                    raise
+        path = f"{kind.path_in(quote(meta.get('namespace', 'default'), safe=''))}?fieldValidation="
+        return stored or await self.call("POST", path + ("Strict" if strict else "Ignore"), manifest)
 
     async def delete(self, kind: Kind, namespace: str, name: str) -> str:
         """At once, whatever its finalizers. Returns the version of its deletion, or "" if it was not there."""

@@ -8,8 +8,8 @@ from aiohttp import web
 from msgspec import DecodeError, Raw, json
 
 from scheduler.model.documents import split_documents, without_nulls
-from scheduler.model.errors import BerthError, InputError
-from scheduler.model.kinds import READ_OFFLINE
+from scheduler.model.errors import BerthError, FieldError, InputError
+from scheduler.model.kinds import KINDS, READ_OFFLINE
 from scheduler.offline.defaults import Manifest
 from scheduler.offline.found import EXPORTED, objects_in
 from scheduler.remote.transport import Call, RemoteError
@@ -82,18 +82,23 @@ async def _export(sandbox: Sandbox, _: web.Request) -> web.Response:
 async def _import(sandbox: Sandbox, request: web.Request) -> web.Response:
     fields = {key.lower(): value for key, value in (await document_in(request, 400)).items()}
     problems, manifests, config = list[str](), list[Manifest](), fields.get("schedulerconfig")
-    for key, kind in EXPORTED.items():
+    for key, kind in (*EXPORTED.items(), ("items", "")):  # the last for a snapshot, or kubectl's list
         if not isinstance(items := fields.get(key.lower(), []), list):
             raise HttpError(400, f"{key}: must be a list")
         for index, item in enumerate(items):
-            found = objects_in(Raw(json.encode(item)), "the body", f"{key}[{index}]", kind, problems)
-            manifests += [each.manifest() for each in found]
+            for each in objects_in(Raw(json.encode(item)), "the body", f"{key}[{index}]", kind, problems):
+                try:
+                    manifests.append(each.manifest())
+                    if each.kind in KINDS:
+                        KINDS[each.kind].read(each.raw)
+                except FieldError as error:
+                    problems.append(f"{key}[{index}]: {error}")
     refuse_if_any(problems + ([] if isinstance(config, dict | None) else ["schedulerConfig: must be an object"]), 400)
     async with sandbox.loader.turn:
         with sandbox.loader.holding():
             if config is not None:
                 await sandbox.stored.adopt(sandbox.stored.whole(config))
-            refuse_if_any(await sandbox.loader.load(manifests), 500)
+            refuse_if_any(await sandbox.loader.load(manifests, strict=False), 500)
     return web.Response()
 
 

@@ -2,12 +2,14 @@
 
 import asyncio
 from contextlib import suppress
+from itertools import starmap
 from urllib.parse import urlencode
 
 from aiohttp import web
 from msgspec import Raw, Struct, json
 
 from scheduler.kube.client import Client
+from scheduler.kube.connection import watch_seconds
 from scheduler.kube.informer import list_pages
 from scheduler.model.calls import ApiError
 from scheduler.model.kinds import READ_OFFLINE, by_name
@@ -47,7 +49,7 @@ async def stream(client: Client, request: web.Request) -> web.StreamResponse:
                 await send(kind.plural, [_Event("ADDED", raw) for raw in page])
         while True:
             query = urlencode({"watch": "true", "resourceVersion": version, "allowWatchBookmarks": "true"})
-            async with client.stream(f"{kind.path}?{query}") as read:
+            async with client.stream(f"{kind.path}?{query}&timeoutSeconds={watch_seconds()}") as read:
                 partial = b""
                 while chunk := await read():
                     *lines, partial = (partial + chunk).split(b"\n")
@@ -58,7 +60,12 @@ async def stream(client: Client, request: web.Request) -> web.StreamResponse:
                         version = json.decode(events[-1].object)["metadata"]["resourceVersion"]
                         await send(kind.plural, [each for each in events if each.type != "BOOKMARK"])
 
-    followers = [asyncio.create_task(follow(*pair)) for pair in _PARAMETERS.items()]
+    async def end_with_the_client() -> None:
+        while request.transport:  # noqa: ASYNC110 (aiohttp has no event for it)
+            await asyncio.sleep(1)
+        raise ConnectionResetError
+
+    followers = list(map(asyncio.create_task, (end_with_the_client(), *starmap(follow, _PARAMETERS.items()))))
     try:
         with suppress(ApiError, OSError):  # the stream just ends
             await asyncio.gather(*followers)

@@ -1,6 +1,8 @@
 import json
+import signal
 import ssl
 import threading
+import time
 from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -124,3 +126,32 @@ def test_a_real_nodes_name_is_refused_and_nothing_is_written(plane, proxy, tmp_p
         assert process.wait(30) == 1
     assert "node hollow-1 exists, and is not a hollow node" in (tmp_path / "kubelet.log").read_text()
     assert {request.split()[0] for request in proxy.requests} == {"GET"}
+
+
+def test_anothers_node_is_refused_until_that_one_has_died(plane, tmp_path):
+    (other := tmp_path / "other").mkdir()
+
+    def nodes():
+        return plane.request("GET", "/api/v1/nodes")["items"]
+
+    with kubelet(plane, tmp_path, "--node-status-update-frequency=500ms") as first:
+        wait_for(lambda: plane.answers("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/hollow"), "it")
+        with kubelet(plane, other) as second:
+            assert second.wait(30) == 1
+        assert "belongs to another berth kubelet" in (other / "kubelet.log").read_text()
+        first.kill()
+    (left,) = nodes()
+    assert "podCIDR" not in left["spec"]
+    time.sleep(2)  # the Lease's duration
+    with kubelet(plane, other) as third:
+        wait_for(lambda: nodes()[0]["metadata"]["labels"] != left["metadata"]["labels"], "the takeover")
+        third.send_signal(signal.SIGHUP)
+        assert (third.wait(30), nodes()) == (0, [])
+
+
+def test_no_node_stays_if_it_is_stopped_while_it_registers(plane, tmp_path):
+    with kubelet(plane, tmp_path, "--count=600") as process:
+        wait_for(lambda: plane.answers("/api/v1/nodes/hollow-0"), "the first node")
+        process.terminate()
+        assert process.wait(30) == 0
+    assert not plane.request("GET", "/api/v1/nodes")["items"]

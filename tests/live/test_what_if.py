@@ -65,9 +65,12 @@ def test_the_offline_reader_completes_a_pod_as_the_api_server_does(plane, tmp_pa
 
 
 def test_a_snapshot_simulates_as_its_cluster_does_and_holds_no_secret(plane, proxy, tmp_path):
-    secretive = pod("secretive", cpu="3", annotations={"kubectl.kubernetes.io/last-applied-configuration": "hunter"})
+    marks = {"kubectl.kubernetes.io/last-applied-configuration": "hunter", "fed": "hunter", "yaml": "env: [hunter]"}
+    disk = {"name": "v", "flexVolume": {"driver": "a/b", "options": {"key": "hunter"}}}
+    secretive = pod("secretive", cpu="3", annotations=marks | {"check": '{"password": "hunter"}'}, volumes=[disk])
+    fed = {"name": "B", "valueFrom": {"fieldRef": {"fieldPath": "metadata.annotations['fed']"}}}
     secretive["spec"]["containers"][0] |= {
-        "env": [{"name": "A", "value": "hunter"}],
+        "env": [{"name": "A", "value": "hunter"}, fed],
         "command": ["hunter"],
         "args": ["hunter"],
         "livenessProbe": {"exec": {"command": ["hunter"]}},
@@ -76,7 +79,9 @@ def test_a_snapshot_simulates_as_its_cluster_does_and_holds_no_secret(plane, pro
     deployment = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "api"}}
     plane.create([*(node(name, zone=name) for name in "abc"), pod("old", cpu="3", on="a"), secretive])
     plane.create([pod("urgent", cpu="2", priorityClassName=priority_class(plane, 100))])
-    plane.create([deployment | {"spec": {"replicas": 2, "selector": {"matchLabels": WEB}, "template": template}}])
+    plane.create(
+        [deployment := deployment | {"spec": {"replicas": 2, "selector": {"matchLabels": WEB}, "template": template}}]
+    )
     access, path = f"--kubeconfig={proxy.kubeconfig}", tmp_path / "snapshot.json"
 
     assert berth("snapshot", "-o", path, access).exit_code == 0
@@ -92,4 +97,10 @@ def test_a_snapshot_simulates_as_its_cluster_does_and_holds_no_secret(plane, pro
     assert berth_json("explain", "secretive", "-f", path) == berth_json("explain", "secretive", access)
     rollout = berth("simulate", "--live", "--check", "-f", ROOT / "examples/shop.yaml", access)
     assert (rollout.exit_code, "web-8" in rollout.stdout) == (1, True)
+    small = berth("simulate", "--live", "--check", "-f", save(tmp_path / "small.json", pod("small")), access)
+    assert (small.exit_code, "<pending>" in small.stdout) == (0, True)
+    for cpu, rolls in (("3000m", False), ("2", True)):
+        template["spec"]["containers"][0]["resources"]["requests"]["cpu"] = cpu
+        again = berth("simulate", "--live", "-f", save(tmp_path / "again.json", deployment), access)
+        assert ("has a new template" in again.stderr) == rolls
     assert {request.split()[0] for request in proxy.requests} == {"GET"}

@@ -45,8 +45,33 @@ REPLICA = owned(pod("web-abc-x", labels=WEB | {"pod-template-hash": "abc"}, on="
             ["web-0"],
         ),
         "a pod without an owner counts": (
-            [workload("Deployment", replicas=2), pod("web-0", labels=WEB, on="a")],
+            [workload("Deployment", replicas=2), pod("web-0", labels=REPLICA["metadata"]["labels"], on="a")],
             ["web-1"],
+        ),
+        "but not for a Deployment, if it has no revision": (
+            [workload("Deployment"), pod("p", labels=WEB, on="a")],
+            ["web-0"],
+        ),
+        "two workloads of one name": ([workload("Deployment"), workload("StatefulSet")], ["web-deployment-0", "web-0"]),
+        "a failed ordinal": (
+            [
+                workload("StatefulSet"),
+                owned(pod("web-0", on="a"), "StatefulSet", "web") | {"status": {"phase": "Failed"}},
+            ],
+            ["web-0"],
+        ),
+        "the same template again": ([workload("Deployment"), REPLICA, workload("Deployment")], []),
+        "a new template, with the replicas of the old": (
+            [workload("Deployment", replicas=2), REPLICA, workload("Deployment", {"cpu": "4"})],
+            ["web-0", "web-1"],
+        ),
+        "a daemon's new template": (
+            [
+                workload("DaemonSet"),
+                owned(pod("old", cpu="3", on="a"), "DaemonSet", "web"),
+                workload("DaemonSet", {"cpu": "4"}),
+            ],
+            ["web-a", "web-b"],
         ),
         "another's pod does not": ([workload("ReplicationController"), REPLICA], ["web-0"]),
         "a finished one does not": (

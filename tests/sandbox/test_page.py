@@ -30,7 +30,7 @@ def apply(page, text):
 
 
 def test_create_a_pod_read_its_scores_change_the_configuration_and_reset(box, page):
-    box.load(nodes=[node("big", cpu="16", zone="z"), node("small", zone="z"), node("off", unschedulable=True)])
+    box.load(nodes=[node("big", cpu="16", zone="z"), node("small", cpu="2", zone="z"), node("off", unschedulable=True)])
     detail = page.get_by_role("complementary")
 
     def create(name):

@@ -2,14 +2,15 @@
 
 import json
 import signal
+import time
 from pathlib import Path
 
-from scheduler.sandbox.processes import running, wait_for
-from scheduler.testing import node, pod, pod_term
+from scheduler.sandbox.processes import free_ports, running, wait_for
+from scheduler.testing import namespace, node, pod, pod_term
 from tests.support.chart import CHART, tool
 from tests.support.cli import BERTH, ROOT, berth, enabling, save
 from tests.support.core import required
-from tests.support.live import delete_pod
+from tests.support.live import delete_pod, pod_path
 from tests.support.sandbox import sandbox
 from tests.support.tables import cases
 
@@ -36,11 +37,62 @@ def test_sync_follows_the_source_and_nothing_writes_to_it(plane, proxy, tmp_path
             "/api/v1/namespaces/default/pods/new/binding",
             {"metadata": {"name": "new"}, "target": {"name": "b"}},
         )
+        plane.request("PATCH", f"{pod_path('old')}/status", {"status": {"phase": "Succeeded"}})
+        wait_for(lambda: box.pod("old")["status"]["phase"] == "Succeeded", "its end", 20)
         delete_pod(plane, "old")
         wait_for(lambda: placements(box) == {"new": "a"}, "the deletion")
         box.load(nodes=[node("c")])
         assert box.call("PUT", "/api/v1/reset")[0] == 202
     assert {request.split()[0] for request in proxy.requests} == {"GET"}
+
+
+def test_a_copy_keeps_pods_that_admission_would_now_refuse_and_no_extender_binds_it(tmp_path):
+    def stored(manifest):
+        manifest["metadata"] |= {"uid": manifest["metadata"]["name"], "creationTimestamp": "2030-01-01T00:00:00Z"}
+        return manifest
+
+    strict = namespace("strict", {"pod-security.kubernetes.io/enforce": "restricted"})
+    usual = {"kind": "PriorityClass", "metadata": {"name": "usual"}, "value": 5, "globalDefault": True}
+    limits = {"limits": [{"type": "Container", "max": {"cpu": "1"}}]}
+    pods = [
+        pod("older", on="a", priority=0, cpu="2"),
+        pod("classless", on="a", priority=7, priorityClassName="gone", runtimeClassName="vm", overhead={"cpu": "1"}),
+        pod("lax", on="a", namespace="strict", ports=[{"containerPort": 80, "hostPort": 0}] * 2, fromTheFuture=True),
+        pod("waiting"),
+    ]
+    copy = [node("a"), strict, usual, {"kind": "LimitRange", "metadata": {"name": "l"}, "spec": limits}, *pods]
+    config = enabling("NodeName") | {
+        "extenders": [{"urlPrefix": f"http://127.0.0.1:{free_ports(1)[0]}", "bindVerb": "bind"}]
+    }
+    files = save(tmp_path / "copy.json", list(map(stored, copy))), f"--config={save(tmp_path / 'c.json', config)}"
+    with sandbox(tmp_path, "-f", *files) as box:
+        wait_for(
+            lambda: placements(box) == dict.fromkeys(["older", "classless", "lax", "waiting"], "a"), "every pod", 20
+        )
+        specs = [box.pod(name)["spec"] for name in ("older", "classless")]
+        assert [(each["priority"], each.get("overhead")) for each in specs] == [(0, None), (7, {"cpu": "1"})]
+
+        assert (
+            box.call("POST", "/api/v1/import", {"nodes": [node("b")], "pods": [pod("p") | {"status": "Ready"}]})[0]
+            == 400
+        )
+        assert len(box.export()["nodes"]) == 1
+        assert "led in this cluster" not in berth("explain", "waiting", f"--kubeconfig={box.kubeconfig}").output
+        box.load(kind="List", items=[node("b")])
+        assert len(box.export()["nodes"]) == 2
+        box.kubectl("label", "namespace", "default", "a=b")
+        box.call("PUT", "/api/v1/reset")
+        assert box.get("/api/v1/namespaces/default")["metadata"]["labels"] == {"kubernetes.io/metadata.name": "default"}
+
+        def descriptors():
+            return len(list(Path(f"/proc/{box.process.pid}/fd").iterdir()))
+
+        before = descriptors()
+        for _ in range(10):
+            with box.open("GET", "/api/v1/listwatchresources") as stream:
+                stream.readline()
+                time.sleep(0.1)  # for its seven watches to open
+        wait_for(lambda: descriptors() < before + 20, "the watches to close", 10)
 
 
 def test_a_recording_replays_with_our_own_choices(plane, tmp_path):
