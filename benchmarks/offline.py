@@ -1,5 +1,6 @@
 """Times the installed `explain` and `simulate`, from launch to exit, on small and large files."""
 
+import compileall
 import json
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from statistics import median
 
 import yaml
 
+import scheduler
 from benchmarks.workloads import NAMESPACE, WORKLOADS
 from scheduler.cli.text import show, table
 
@@ -25,6 +27,7 @@ def seconds(*arguments: str | Path) -> str:
 
 
 def main() -> None:
+    compileall.compile_dir(scheduler.__path__[0], quiet=1)  # as pip does; an editable install may have no bytecode
     rows = [["nodes", "constrained pods", "format", "explain one, s", "simulate all, s"]]
     with tempfile.TemporaryDirectory() as folder:
         for nodes, pods, form in [(10, 50, "yaml"), (500, 5000, "yaml"), (500, 5000, "json"), (5000, 50_000, "json")]:

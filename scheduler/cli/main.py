@@ -1,5 +1,7 @@
 """The `berth` command."""
 
+import atexit
+import gc
 import io
 import re
 import sys
@@ -202,3 +204,10 @@ def config_default(config: Config = None, plugins: Plugins = None, neon_config: 
 
     with plain_errors():
         commands.print_configuration(commands.Rules(config, plugins, neon_config))
+
+
+def main() -> None:
+    # Collecting garbage while importing, and again at exit, is a tenth of a short command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    app()
