@@ -52,7 +52,7 @@ def _show_version(asked: bool) -> None:
 
 
 @app.callback()
-def main(
+def _top_level(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show it and exit.")
     ] = False,
