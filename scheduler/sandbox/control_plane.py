@@ -22,8 +22,8 @@ from scheduler.sandbox.processes import free_ports, running, wait_for
 
 Manifest = dict[str, Any]
 
-# These would refuse a pod that was copied without its account or security context, and keep every deleted claim.
-_ADMISSION_OFF = "ServiceAccount,PodSecurity,StorageObjectInUseProtection"
+# These would refuse a pod whose account was not copied with it, and keep every deleted claim.
+_ADMISSION_OFF = "ServiceAccount,StorageObjectInUseProtection"
 # Those that guard storage, which no kubelet here mounts, and one that only writes to every node.
 _CONTROLLERS_OFF = (
     "persistentvolumeclaim-protection",
@@ -115,6 +115,8 @@ def control_plane(*api_server_flags: str, controllers: bool = False) -> Iterator
         (folder / "tokens.csv").write_text(f"{plane.token},admin,admin,system:masters\n")
 
         store, peer = f"http://127.0.0.1:{client_port}", f"http://127.0.0.1:{peer_port}"
+        # A sandbox's copied pods have no security context. Without controllers, nothing would lift the taint.
+        also_off = "PodSecurity" if controllers else "TaintNodesByCondition"
         commands: dict[str, list[str | Path]] = {
             "etcd": [
                 etcd,
@@ -142,7 +144,7 @@ def control_plane(*api_server_flags: str, controllers: bool = False) -> Iterator
                 f"--service-account-key-file={folder / 'accounts.key'}",
                 f"--service-account-signing-key-file={folder / 'accounts.key'}",
                 "--service-cluster-ip-range=10.96.0.0/16",
-                f"--disable-admission-plugins={_ADMISSION_OFF}{'' if controllers else ',TaintNodesByCondition'}",
+                f"--disable-admission-plugins={_ADMISSION_OFF},{also_off}",
                 *api_server_flags,
             ],
         }
