@@ -207,7 +207,7 @@ def config_default(config: Config = None, plugins: Plugins = None, neon_config: 
 
 
 def main() -> None:
-    # Collecting garbage while importing, and again at exit, is a tenth of a short command's time.
+    # Our objects form almost no cycles, and the default threshold would scan the growing cache over and over.
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    atexit.register(gc.freeze)  # collecting at exit only delays a short command
     app()

@@ -16,9 +16,7 @@ class StoppedError(Exception):
 
 
 def run_until_stopped(work: Coroutine[Any, Any, None]) -> None:
-    # Our objects form almost no cycles, and the default threshold would scan the growing cache over and over.
-    gc.freeze()
-    gc.set_threshold(50_000)
+    gc.freeze()  # what start-up made lives to the end
     try:
         uvloop.run(work)
     except ExceptionGroup as group:

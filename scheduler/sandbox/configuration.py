@@ -40,9 +40,10 @@ class Stored:
 
     def with_profiles_of(self, given: Manifest, *, strict: bool) -> tuple[Configuration, Manifest]:
         """Only `profiles` and `extenders` are taken, each as a whole."""
-        given = given if strict else _tolerated(given)
         if strict:
             self._checked(given)
+        else:
+            given = _tolerated(given)
         kept = {key: value for key, value in self.document.items() if key not in ("profiles", "extenders")}
         return self._checked(kept | {key: given[key] for key in ("profiles", "extenders") if key in given})
 
