@@ -17,7 +17,7 @@ from scheduler.framework.scoring import round_half_up
 from scheduler.model import wire
 from scheduler.model.errors import FieldError
 from scheduler.model.kinds import WORKLOADS, Kind
-from scheduler.model.objects import Pod, PodSpec, selects
+from scheduler.model.objects import Pod, selects
 from scheduler.model.parse_rules import check_label_key, parse_spread
 from scheduler.model.rules import HOSTNAME_LABEL, ZONE_LABEL, NodeRules, SpreadConstraint, Toleration
 from scheduler.model.selectors import PodQuery, Selector, Value
@@ -78,17 +78,24 @@ class PodTopologySpread(Plugin[Rules]):
         return self.watches if not pod.spec.spread and any(each.hard for each in self._defaults) else ()
 
     def sign(self, pod: Pod) -> Rules:
-        siblings = None
-        if not pod.spec.spread:
+        spec, siblings = pod.spec, None
+        if not spec.spread:
             siblings = self.cluster.workloads.siblings(pod)
             if not (siblings.requirements and self._defaults):
                 return _NO_RULES
-        return self._rules(pod.spec, pod.namespace, tuple(pod.labels.items()), siblings)
+        constraints, pairs = spec.spread or self._defaults, tuple(pod.labels.items())
+        return self._rules(constraints, spec.node_rules, spec.tolerations, pod.namespace, pairs, siblings)
 
     def _make_rules(
-        self, spec: PodSpec, namespace: str, pairs: tuple[tuple[str, str], ...], siblings: Selector | None
+        self,
+        constraints: tuple[SpreadConstraint, ...],
+        node_rules: NodeRules,
+        tolerations: tuple[Toleration, ...],
+        namespace: str,
+        pairs: tuple[tuple[str, str], ...],
+        siblings: Selector | None,
     ) -> Rules:
-        labels, constraints = dict(pairs), spec.spread or self._defaults
+        labels = dict(pairs)
         # The system defaults must also work in a cluster whose nodes have no zone.
         peers = () if siblings and self._system_defaults else constraints
         needed_keys = {hard: tuple(peer.topology_key for peer in peers if peer.hard == hard) for hard in (True, False)}
@@ -99,8 +106,8 @@ class PodTopologySpread(Plugin[Rules]):
             scope = Scope(
                 constraint.topology_key,
                 needed_keys[constraint.hard],
-                spec.node_rules if constraint.honors_affinity else NodeRules(),
-                spec.tolerations if constraint.honors_taints else None,
+                node_rules if constraint.honors_affinity else NodeRules(),
+                tolerations if constraint.honors_taints else None,
             )
             # An empty selector counts every pod in the namespace, where kube-scheduler 1.34 counts none.
             query = PodQuery(frozenset([namespace]), selector, counts_terminating=False)
