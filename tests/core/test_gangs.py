@@ -1,38 +1,14 @@
 from scheduler import Plugin, Refusal, Wait
-from scheduler.core.actions import Bind, Evict, Unplaced
+from scheduler.core.actions import Bind
 from scheduler.framework.remotes import Verdict
 from scheduler.model.groups import MINIMUM_LABEL, NAME_LABEL, POD_GROUP_LABEL, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY
 from scheduler.model.kinds import POD_GROUP
-from scheduler.testing import budget, gang, node, parse, pod, pod_group, pod_term
-from scheduler.testing.devices import allocated, claiming, device, device_claim, device_class, resource_slice
+from scheduler.testing import gang, node, parse, pod, pod_group, pod_term
+from scheduler.testing.devices import claiming, device, device_claim, device_class, resource_slice
 from scheduler.testing.storage import claim, storage_class, uses, volume
-from tests.support.cli import with_args
 from tests.support.core import core_with, outcomes, required, see
+from tests.support.gangs import bound, nodes, placed, reasons, sized
 from tests.support.tables import cases
-
-
-def placed(core, now=0):
-    return {action.pod.name: action.node_name for action in core.decide(now) if isinstance(action, Bind)}
-
-
-def reasons(core, now=0):
-    return {each.pod.name: each.condition.reason for each in core.decide(now) if isinstance(each, Unplaced)}
-
-
-def victims(core, now=0):
-    return sorted(pod.name for each in core.decide(now) if isinstance(each, Evict) for pod in each.victims)
-
-
-def nodes(*cpus):
-    return [node(f"n{index}", cpu=str(cpu)) for index, cpu in enumerate(cpus)]
-
-
-def sized(name, *cpus, minimum=None, **fields):
-    return [gang(name, len(cpus), minimum, cpu=str(cpu), **fields)[index] for index, cpu in enumerate(cpus)]
-
-
-def bound(manifest, node_name):
-    return manifest | {"spec": manifest["spec"] | {"nodeName": node_name}}
 
 
 def test_of_two_interleaved_gangs_one_runs_whole_and_the_other_holds_nothing():
@@ -225,153 +201,6 @@ def test_late_members_stay_in_the_gang_s_domain():
     assert "2 node(s) were outside the gang's topology domain" in outcomes(core)["p2"]
 
 
-def full(*cpus, **fields):
-    """Nodes, each filled by pods of 1 CPU."""
-    low = [pod(f"low{n}{m}", cpu="1", on=f"n{n}", **fields) for n, cpu in enumerate(cpus) for m in range(cpu)]
-    return [*nodes(*cpus), *low]
-
-
-def test_a_gang_evicts_only_if_all_of_it_then_fits():
-    assert victims(core_with(*full(2, 1), *gang("g", 2, cpu="2", priority=9))) == []
-
-    cluster = full(2, 2)
-    core = core_with(*cluster, *gang("g", 2, cpu="2", priority=9))
-    assert len(victims(core)) == 4
-    for leaving in cluster[2:5]:
-        core.gone(parse(leaving), 1)
-        see(core, pod(f"late-{leaving['metadata']['name']}", cpu="1", priority=9))
-        assert not [each for each in core.decide(1) if isinstance(each, Bind | Evict)]
-    core.gone(parse(cluster[5]), 2)
-    assert sorted(placed(core, 2)) == ["g-0", "g-1"]
-
-
-def test_it_evicts_for_its_minimum_before_any_further_member_does():
-    core = core_with(*full(1, 1, 1), *gang("g", 3, 2, cpu="1", priority=9))
-    assert len(victims(core)) == 2
-
-
-def test_room_made_for_one_member_spares_the_victim_of_another():
-    cluster = [*nodes(1, 2), pod("small", cpu="1", on="n0"), pod("large", cpu="2", on="n1", priority=1)]
-    assert victims(core_with(*cluster, *gang("g", 2, cpu="1", priority=9))) == ["large"]
-
-
-def test_an_enforced_budget_holds_across_the_members_victims():
-    cluster = [*full(1, 1, labels={"app": "db"}), budget("b", {"app": "db"}, 1)]
-    profile = with_args("DefaultPreemption", disruptionBudgets="Enforce")
-    assert victims(core_with(*cluster, *gang("g", 2, cpu="1", priority=9), profiles=[profile])) == []
-
-
-def test_losing_a_member_or_an_eviction_withdraws_every_nomination():
-    members = gang("g", 2, cpu="1", priority=9)
-    core = core_with(*full(1, 1), *members)
-    first = next(each for each in list(core.decide(0)) if isinstance(each, Evict))
-    core.eviction_stopped(first, first.victims, Exception("refused"), 0)
-    assert not core.cluster.nominations.by_node
-
-    core = core_with(*full(1, 1), *members)
-    victims(core)
-    core.gone(parse(members[0]), 0)
-    assert reasons(core) == {"g-1": "GangIncomplete"}
-    assert not core.cluster.nominations.by_node
-
-
-def test_a_victim_that_never_leaves_is_passed_over():
-    cluster = full(1, 1, 1)
-    core = core_with(*cluster, *gang("g", 2, cpu="1", priority=9))
-    gone, stuck = victims(core)
-    core.gone(core.cluster.pods[gone], 1)
-    assert victims(core, 1) == []
-    (third,) = victims(core, core.next_due())
-    assert third not in (gone, stuck)
-
-
-SPARED = {
-    # name: (the running gang's minimum, the victim)
-    "a lone pod goes before a gang that would stop, though it ranks higher": (2, "lone"),
-    "a member that the gang can spare is a victim like any other": (1, "g-"),
-}
-
-
-@cases(("minimum", "victim"), SPARED)
-def test_preemption_prefers_victims_that_break_no_gang(minimum, victim):
-    members = [bound(each, f"n{n}") for n, each in enumerate(gang("g", 2, minimum, cpu="1"))]
-    core = core_with(
-        *nodes(1, 1, 1), *members, pod("lone", cpu="1", on="n2", priority=3), pod("new", cpu="1", priority=9)
-    )
-    (evicted,) = victims(core)
-    assert evicted.startswith(victim)
-
-
-def test_after_its_wait_a_gang_keeps_freed_room_but_no_more_than_it_needs():
-    cluster = full(2, 2, 2)
-    core = core_with(*cluster, *gang("g", 2, cpu="2"))
-    placed(core)
-    core.gone(parse(cluster[3]), 299)
-    see(core, pod("early", cpu="1"), now=299)
-    assert placed(core, 299) == {"early": "n0"}
-    assert core.next_due() == 300
-    placed(core, 300)
-
-    for leaving in (cluster[4], cluster[5], cluster[7]):  # one from each node
-        core.gone(parse(leaving), 300)
-    see(core, pod("a", cpu="1"), pod("b", cpu="1"), now=300)
-    told = outcomes(core, 300)
-    assert told["a"].startswith("n")
-    assert "2 node(s) had room kept for the waiting gang default/g" in told["b"]
-    assert not core.cluster.nominations.by_node
-    see(core, pod("urgent", cpu="1", priority=1), now=300)
-    assert "urgent" in placed(core, 300)
-
-
-def test_the_oldest_gang_that_could_ever_fit_is_the_one_and_its_deletion_frees_the_room():
-    daemon = pod("daemon", cpu="1", on="n0")
-    daemon["metadata"]["ownerReferences"] = [{"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "d"}]
-    gangs = [gang("never", 2, cpu="2"), gang("old", 3, cpu="1"), gang("young", 3, cpu="1")]
-    core = core_with(*nodes(4), daemon, pod("job", cpu="1", on="n0"))
-    for now, members in enumerate(gangs):
-        see(core, *members, now=now)
-        placed(core, now)
-    see(core, pod("small", cpu="3500m"), now=400)
-    placed(core, 400)
-    see(core, pod("tiny", cpu="1"), now=400)
-    assert "waiting gang default/old" in outcomes(core, 400)["tiny"]
-    for member in gangs[1]:
-        core.gone(parse(member), 401)
-    placed(core, 401)
-    assert core.cluster.gangs.hold.group.name == "young"
-    core.gone(parse(gangs[2][0]), 402)
-    assert placed(core, 402) == {"tiny": "n0"}
-
-
-def test_it_moves_on_from_a_node_whose_pods_never_end():
-    cluster = [*nodes(4, 4, 2), pod("service", cpu="1", on="n0"), pod("job", cpu="4", on="n1")]
-    core = core_with(*cluster, *sized("g", 4, 2))
-    for _ in range(2):
-        placed(core, core.next_due())
-    assert set(core.cluster.gangs.hold.amounts["cpu"]) == {"n0", "n2"}
-    placed(core, core.next_due())
-    assert "n1" in core.cluster.gangs.hold.amounts["cpu"]
-
-
-def test_devices_are_kept_for_a_starving_gang_too():
-    members = gang("g", 2)
-    for n, member in enumerate(members):
-        member["spec"]["resourceClaims"] = claiming(f"c{n}")
-    holder = pod("job", on="n0", resourceClaims=claiming("held"))
-    claims = [
-        allocated(device_claim("held"), "n0", "d0", consumers={"job": "job"}),
-        *map(device_claim, ("c0", "c1", "c2")),
-    ]
-    core = core_with(
-        *nodes(4), device_class(), resource_slice("n0", device("d0"), device("d1")), holder, *claims, *members
-    )
-    placed(core), placed(core, 300)
-    see(core, pod("plain"), pod("rival", resourceClaims=claiming("c2")), now=300)
-    assert placed(core, 300) == {"plain": "n0"}
-    core.gone(parse(holder), 301), core.gone(parse(claims[0]), 301)
-    assert sorted(placed(core, 301)) == ["g-0", "g-1"]
-
-
 def test_permit_lets_a_gang_through_whole_or_not_at_all():
     answers = {"g-1": Wait(5)}
 
@@ -459,13 +288,3 @@ def test_a_further_member_is_not_bound_alone_on_an_answer_that_outlived_its_gang
         core.gone(parse(each), 0)
     core.consulted(question, Verdict(["n0"], {}, {}))
     assert reasons(core) == {"g-2": "GangIncomplete"}
-
-
-def test_a_victim_is_spared_if_a_later_one_on_its_node_leaves_room_enough():
-    cluster = [*nodes(5), pod("small", cpu="1", on="n0"), pod("big", cpu="4", on="n0", priority=1)]
-    assert victims(core_with(*cluster, *gang("g", 2, cpu="1", priority=5))) == ["big"]
-
-
-def test_a_further_member_never_evicts_its_own_gang():
-    running = [bound(each, "n0") for each in gang("g", 2, cpu="1")]
-    assert victims(core_with(*nodes(2), *running, gang("g", 3, 2, cpu="2", priority=5)[2])) == []
