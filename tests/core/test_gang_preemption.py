@@ -1,5 +1,5 @@
 from scheduler.core.actions import Bind, Evict
-from scheduler.testing import budget, gang, parse, pod
+from scheduler.testing import budget, gang, node, parse, pod
 from tests.support.cli import with_args
 from tests.support.core import core_with, see
 from tests.support.gangs import bound, full, nodes, placed, reasons
@@ -89,3 +89,12 @@ def test_a_victim_is_spared_if_a_later_one_on_its_node_leaves_room_enough():
 def test_a_further_member_never_evicts_its_own_gang():
     running = [bound(each, "n0") for each in gang("g", 2, cpu="1")]
     assert victims(core_with(*nodes(2), *running, gang("g", 3, 2, cpu="2", priority=5)[2])) == []
+
+
+def test_it_waits_for_every_victim_though_one_outranks_its_least_member():
+    leader, worker = gang("g", 2, cpu="3", priority=9)[0], gang("g", 2, cpu="1", priority=3)[1]
+    running = pod("middling", cpu="2", on="n0", priority=5), pod("low", cpu="2", on="n0", priority=1)
+    core = core_with(*nodes(4), *running, leader, worker)
+    assert victims(core) == ["low", "middling"]
+    see(core, node("n1", cpu="3"), pod("bystander", cpu="3", on="n1", priority=4), now=20)
+    assert victims(core, 20) == []

@@ -15,9 +15,10 @@ def plan_evictions(pending: Pending, preemption: Preemption, planner: Planner, h
     """Its victims are only the new ones: there are none while it waits for those of an earlier plan."""
     cluster, leaving = pending.cluster, dict[str, list[Pod]]()
     preemption.forget_unstuck(history)
-    for pod in planner.trials.gang.members:
-        name = cluster.nominations.node_of(pod.uid)
-        if name not in history.stuck_nodes and (victims := preemption.leaving(pod, name)):
+    members = planner.trials.gang.members
+    foremost = max(members, key=lambda pod: pod.spec.priority)  # a victim of one member may outrank another
+    for name in dict.fromkeys(cluster.nominations.node_of(pod.uid) for pod in members):
+        if name not in history.stuck_nodes and (victims := preemption.leaving(foremost, name)):
             leaving[name] = victims
     if history.deadline is not None and pending.now >= history.deadline:
         history.stuck_nodes |= {name: [pod.uid for pod in victims] for name, victims in leaving.items()}
