@@ -72,3 +72,19 @@ def test_devices_are_kept_for_a_starving_gang_too():
     assert placed(core, 300) == {"plain": "n0"}
     core.gone(parse(holder), 301), core.gone(parse(claims[0]), 301)
     assert sorted(placed(core, 301)) == ["g-0", "g-1"]
+
+
+def test_a_gang_that_keeps_room_again_gives_those_nodes_their_full_time():
+    cluster = [*nodes(4, 4), pod("nearly", cpu="1", on="n0"), pod("job", cpu="4", on="n1")]
+    first, second = gang("g", 2, cpu="2")
+    core = core_with(*cluster, first, second)
+    placed(core), placed(core, 300)
+    assert set(core.cluster.gangs.hold.amounts["cpu"]) == {"n0"}
+    core.gone(parse(second), 301)
+    placed(core, 301)
+    assert core.cluster.gangs.hold is None
+
+    see(core, second, now=1000)
+    placed(core, 1000)
+    assert set(core.cluster.gangs.hold.amounts["cpu"]) == {"n0"}
+    assert core.next_due() == 1300

@@ -50,6 +50,8 @@ class Starvation:
         is_first = not hold or next(each for each in self._waits if each in (hold.group, gang.group)) == gang.group
         if not is_first or wait.hopeless_in == state:
             return None
+        if not self.holds(gang.group):  # nodes cannot be expected to empty while others may fill them
+            wait.moves_on_at = None
         if wait.plan and wait.moves_on_at is not None and now >= wait.moves_on_at:
             wait.shunned.update({victim.node_name for victim in wait.plan.victims})
             wait.patience, wait.moves_on_at = 2 * wait.patience, None
