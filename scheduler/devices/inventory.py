@@ -145,7 +145,8 @@ class Inventory:
             for record, kept in ((old, None), (new, new)):
                 if isinstance(record, Slice):
                     file_under(self._slices, record.pool, record.name, kept)
-            for pool in {record.pool for record in (old, new) if isinstance(record, Slice)}:
+            # The old pool first, or taking its offer out would take the new one of the same name.
+            for pool in dict.fromkeys(record.pool for record in (old, new) if isinstance(record, Slice)):
                 self._index(pool)
             return [Change(On.DeviceUpdate)]
         elif isinstance(subject, DeviceClaim):

@@ -189,6 +189,13 @@ def test_a_node_that_takes_a_deleted_node_s_row_has_only_its_own_devices():
     assert outcomes(core) == {"b": CANNOT}
 
 
+@pytest.mark.parametrize(("before", "after"), ["ab", "ba"])
+def test_a_slice_that_comes_back_in_another_pool_still_offers_its_devices(before, after):
+    core = core_with(node("n"), device_class(), resource_slice("n", device("d0"), pool=before))
+    see(core, resource_slice("n", device("d0"), pool=after), *users("a"))
+    assert outcomes(core) == {"a": "n"}
+
+
 def test_a_search_with_no_end_in_sight_is_given_up():
     gpus = resource_slice("n", *(device(f"d{n}", slot=n) for n in range(14)))
     one_each = [{"matchAttribute": f"{DRIVER}/slot", "requests": [f"r{n}"]} for n in range(15)]
