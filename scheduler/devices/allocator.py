@@ -58,9 +58,9 @@ class Allocator:
         return [self._promise(spec, [each for each in grants if each.claim == n]) for n, spec in enumerate(specs)]
 
     def shortfalls(self, spec: ClaimSpec, row: int) -> Iterator[str]:
-        """For people."""
+        """Why the claim cannot be allocated on the node, request by request."""
         if isinstance(self.allocate((spec,), row), Obstacle):
-            posed = _Posed(self._inventory, (spec,), self._inventory.offers(row))
+            posed = _NodeProblem(self._inventory, (spec,), self._inventory.offers(row))
             for option in (option for options in spec.requests for option in options):
                 free, matching = posed.candidates(option)
                 wanted = f"{option.count or 'all'} of class {option.device_class}"
@@ -80,7 +80,7 @@ class Allocator:
         return np.array(codes, np.intp)
 
     def _grants(self, specs: Specs, offers: Sequence[Offer]) -> list[_Grant] | Obstacle:
-        posed = _Posed(self._inventory, specs, offers)
+        posed = _NodeProblem(self._inventory, specs, offers)
         if posed.error:
             return Obstacle(posed.error, is_error=True)
         try:
@@ -88,7 +88,7 @@ class Allocator:
         except OutOfStepsError:
             return Obstacle(_TIMED_OUT)
         if solution is None:
-            return Obstacle(posed.excuse or _CANNOT)
+            return Obstacle(posed.omission or _CANNOT)
         requests = [(claim, options) for claim, spec in enumerate(specs) for options in spec.requests]
         return [
             _Grant(claim, options[option], [posed.devices[number] for number in numbers])
@@ -134,13 +134,13 @@ class Allocator:
         return Promise(Allocation(taken, reach_of(selector, "")), document)
 
 
-class _Posed:
+class _NodeProblem:
     """The claims and one node's devices, as a problem for the search."""
 
     def __init__(self, inventory: Inventory, specs: Specs, offers: Sequence[Offer]) -> None:
         self.devices: list[tuple[Device, Slice]] = []  # by number
         self.error = ""
-        self.excuse = ""  # why some devices were left out, if that is not the usual reason
+        self.omission = ""  # why some devices were left out, if that is not the usual reason
         self._inventory = inventory
         self._offers = offers
         self._numbers: dict[tuple[DeviceId, int], int] = {}
@@ -161,10 +161,10 @@ class _Posed:
             for number, name in constraints.items():
                 matches.append(((claim, number), tuple([device.attributes[name] for device, _ in found])))
         # A claim that only watches devices competes with no other claim for them.
-        circle = claim if option.admin and all(each.admin for options in spec.requests for each in options) else -1
+        contest = claim if option.admin and all(each.admin for options in spec.requests for each in options) else -1
         numbers = []
         for each in found:
-            numbers.append(self._numbers.setdefault((each[0].id, circle), len(self.devices)))
+            numbers.append(self._numbers.setdefault((each[0].id, contest), len(self.devices)))
             if numbers[-1] == len(self.devices):
                 self.devices.append(each)
         return Ask(claim, option.count or max(matching, 1), tuple(numbers), tuple(matches))
@@ -175,7 +175,7 @@ class _Posed:
         expressions, found, matching = device_class.selectors + option.selectors, [], 0
         for offer in self._offers:
             if offer.flaw and not (option.count and offer.usable):
-                self.excuse = f"node(s) had a resource pool that {offer.flaw}"
+                self.omission = f"node(s) had a resource pool that {offer.flaw}"
                 if option.count:
                     continue
                 return [], 0
@@ -188,7 +188,7 @@ class _Posed:
                 if verdict is not True:
                     self.error = f"request {option.name}, of class {option.device_class}: {verdict}"
                 elif device.unsupported:
-                    self.excuse = f"node(s) had devices with {device.unsupported}, which berth does not support"
+                    self.omission = f"node(s) had devices with {device.unsupported}, which berth does not support"
                 elif not (device.taints and any(taint.repels(option.tolerations) for taint in device.taints)):
                     found.append((device, offer.slice))
         return found, matching

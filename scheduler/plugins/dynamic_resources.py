@@ -168,11 +168,13 @@ class DynamicResources(Plugin[Wanted]):
 
     async def pre_bind(self, api: Api, pod: Pod, node_name: str) -> None:
         """Waits to see its writes. The watch has then shown any rival's before them, for the binder's last check."""
-        for claim in self._claims(self.sign(pod)) if pod.device_claims else ():
+        if not pod.device_claims:
+            return
+        for claim in self._claims(self.sign(pod)):
             written = await writes.reserve(api, claim, self._inventory.promises.get(claim.uid), pod)
             if not await api.until(lambda: self._has_seen(written), _WATCH_SECONDS):  # noqa: B023
                 raise writes.ClaimError(claim, "was written, but the watch does not show it")
-        for claim in self._claims(self.sign(pod)) if pod.device_claims else ():
+        for claim in self._claims(self.sign(pod)):
             if pod.uid not in claim.consumers:
                 raise writes.ClaimError(claim, "is no longer reserved for the pod")
 

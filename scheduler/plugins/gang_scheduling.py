@@ -62,8 +62,8 @@ class GangScheduling(GangRules[Bounds]):
         # Holding these back would waste what others have given up or taken already.
         if is_finishing or pod.daemon or self.cluster.nominations.node_of(pod.uid):
             return Bounds(topology, domain)
-        needs = ("pods", 1), *pod.spec.requests.amounts, *[(DEVICES, 1)] * bool(pod.device_claims)
-        return Bounds(topology, domain, hold, needs)
+        devices = [(DEVICES, 1)] if pod.device_claims else []
+        return Bounds(topology, domain, hold, (("pods", 1), *pod.spec.requests.amounts, *devices))
 
     def pre_filter(self, bounds: Bounds) -> OrSkip:
         return None if bounds.hold or (bounds.topology and bounds.topology.required) else SKIP

@@ -4,8 +4,8 @@ Packing members of different sizes is hard in general. Arrays give a bound on wh
 are tried wherever that bound leaves hope.
 """
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -59,19 +59,10 @@ class Planner:
 
     def with_room_made(self, make_room: MakeRoom, without: list[Pod], shunned: Mapping[str, int]) -> Plan | None:
         """The minimum, with the pods that would have to leave for it. Domains with `shunned` nodes come last."""
-        domains: Iterable[str | None] = [None]
-        if self._gang.topology and self._gang.topology.required and not self._has_domain():
-            key, marks = self._gang.topology.key, Counter[str | None]()
-            for name, count in shunned.items():
-                marks[node.labels.get(key) if (node := self._nodes.get(name)) else None] += count
-            favoured = {node.labels.get(key) for node in map(self._nodes.get, self.trials.favourites.values()) if node}
-            large_enough = {domain for domain, bound in self._roomiest(emptied=True) if bound >= self._gang.needed}
-            ranked = (domain for domain, _ in self._roomiest() if domain in large_enough)
-            domains = sorted(ranked, key=lambda domain: (marks[domain], domain not in favoured))
-        self.trials.attempts, spent = 0, self.trials.attempts
+        spent, self.trials.attempts = self.trials.attempts, 0  # it has an allowance of its own
         try:
-            for domain in domains:
-                for order, tight in ((self._least_first(), False), (self._hardest_first(), True)):
+            for domain in self._domains_to_clear(shunned):
+                for order, tight in ((self._smallest_first(), False), (self._hardest_first(), True)):
                     plan = self.trials.run(
                         order, domain, confined=False, tight=tight, make_room=make_room, without=without
                     )
@@ -84,6 +75,19 @@ class Planner:
             return None
         finally:
             self.trials.attempts += spent
+
+    def _domains_to_clear(self, shunned: Mapping[str, int]) -> Sequence[str | None]:
+        """Those that would hold the gang if they were empty, or only None if there is no domain to choose."""
+        topology = self._gang.topology
+        if not (topology and topology.required) or self._has_domain():
+            return [None]
+        key, marks = topology.key, Counter[str | None]()
+        for name, count in shunned.items():
+            marks[node.labels.get(key) if (node := self._nodes.get(name)) else None] += count
+        favoured = {node.labels.get(key) for node in map(self._nodes.get, self.trials.favourites.values()) if node}
+        large_enough = {domain for domain, bound in self._roomiest(emptied=True) if bound >= self._gang.needed}
+        ranked = (domain for domain, _ in self._roomiest() if domain in large_enough)
+        return sorted(ranked, key=lambda domain: (marks[domain], domain not in favoured))
 
     def sparing(self, plan: Plan, without: list[Pod]) -> Plan:
         """Room that was made for a later member may have done for an earlier one too."""
@@ -103,17 +107,18 @@ class Planner:
 
     def _in_nobodys_way(self, plan: Plan, without: list[Pod]) -> list[Pod]:
         """The victims for which there would be room to stay, the most important first."""
-        left: dict[str, Counter[str]] = {}
+        left: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by node, once the plan is carried out
         for name in plan.violations:
             row, node = self._nodes.row_of[name], self._nodes.get(name)
             left[name] = Counter(node.allocatable if node else {})
             left[name].subtract(self._nodes.requested(row))
-        for pod, name in (*plan.seats.items(), *((each, each.node_name) for each in (*without, *plan.victims))):
-            amounts = dict(pod.spec.requests.amounts, pods=1)
-            (Counter.subtract if pod in plan.seats else Counter.update)(left.setdefault(name, Counter()), amounts)
+        for pod, name in plan.seats.items():
+            left[name].subtract(_charge(pod))
+        for pod in (*without, *plan.victims):
+            left[pod.node_name].update(_charge(pod))
         staying = []
         for pod, *_ in sparing_order(self._cluster, plan.victims):
-            amounts = dict(pod.spec.requests.amounts, pods=1)
+            amounts = _charge(pod)
             if all(left[pod.node_name][name] >= amount for name, amount in amounts.items()):
                 left[pod.node_name].subtract(amounts)
                 staying.append(pod)
@@ -133,26 +138,30 @@ class Planner:
             return best
         if sum(min(shape.members, int(self._slots(shape).sum())) for shape in self._shapes.values()) < gang.needed:
             return best
-        for order in [self._hardest_first(), *[self._least_first()] * (len(gang.members) > gang.needed)]:
+        orders = [self._hardest_first()]
+        if len(gang.members) > gang.needed:
+            orders.append(self._smallest_first())
+        for order in orders:
             plan = self.trials.run(order, domain, confined=confined, tight=True)
             if len(plan.seats) >= gang.needed:
                 return plan
         return best
 
     def _largest_first(self, pods: Iterable[Pod]) -> list[Pod]:
-        """By priority, though. Those that must be near other pods come after the ones that they may mean."""
+        """Within each priority. A member that must be near other pods comes after the members that it may mean."""
 
         def follows(pod: Pod) -> bool:
             return any(not (term.anti or term.weight) for term in pod.spec.affinity)
 
         return sorted(pods, key=lambda pod: (-pod.spec.priority, follows(pod), -self._sizes[pod.spec.requests]))
 
-    def _least_first(self) -> list[Pod]:
+    def _smallest_first(self) -> list[Pod]:
         """The smallest members that make up the minimum, and then the others."""
         pods = sorted(self._gang.members, key=lambda pod: (-pod.spec.priority, self._sizes[pod.spec.requests]))
         return self._largest_first(pods[: self._gang.needed]) + pods[self._gang.needed :]
 
     def _hardest_first(self) -> list[Pod]:
+        """Those with the fewest nodes to choose from."""
         choices = {spec: int(np.count_nonzero(self._slots(shape))) for spec, shape in self._shapes.items()}
         return sorted(self._largest_first(self._gang.members), key=lambda pod: choices[pod.spec])
 
@@ -194,3 +203,7 @@ class Planner:
         for code in np.lexsort((spare, -bounds)).tolist():
             if code != MISSING and (domain := column.values[code]) is not None:
                 yield domain, int(bounds[code])
+
+
+def _charge(pod: Pod) -> dict[str, int]:
+    return dict(pod.spec.requests.amounts, pods=1)

@@ -11,7 +11,7 @@ from scheduler.core.hearing import Hearing
 from scheduler.framework.plugin import Remedy
 from scheduler.framework.trial import objection
 from scheduler.framework.victims import Candidate
-from scheduler.model.objects import Pod, PodSpec
+from scheduler.model.objects import GroupRef, Pod, PodSpec
 
 _MOST_MOVES = 10_000  # of pods, for one member
 
@@ -36,13 +36,13 @@ def by_eviction(planner: Planner, leaving: list[Pod], stuck_nodes: Mapping[str, 
     return planner.sparing(plan, leaving) if plan and plan.uses_all_room else None
 
 
-def in_time(cluster: Cluster, planner: Planner, shunned: Mapping[str, int]) -> Plan | None:
+def by_waiting(cluster: Cluster, planner: Planner, shunned: Mapping[str, int]) -> Plan | None:
     """Where the gang would fit once other pods have ended, on the nodes that are nearest to that. None if nowhere."""
     nodes, group = cluster.nodes, planner.trials.gang.group
     marks = np.zeros(len(nodes.all_rows), np.int64)
     for name, count in shunned.items():
         marks[nodes.rows_of([name])] = count
-    in_vain: dict[tuple[object, PodSpec], list[int]] = {}
+    in_vain: dict[tuple[object, PodSpec], list[int]] = {}  # the rows that would not do even if emptied
 
     def outlast(hearing: Hearing) -> Candidate | None:
         attempt, focus = hearing.attempt, cluster.gangs.focus
@@ -67,13 +67,11 @@ def in_time(cluster: Cluster, planner: Planner, shunned: Mapping[str, int]) -> P
     return planner.with_room_made(outlast, [], shunned)
 
 
-def _ending_for(hearing: Hearing, row: int, group: object) -> list[Pod]:
+def _ending_for(hearing: Hearing, row: int, group: GroupRef) -> list[Pod]:
     """The pods whose end would let the member onto the node: enough for its requests, or else all. Empty if none do."""
     attempt, cluster = hearing.attempt, hearing.attempt.profile.cluster
-    others, needs = (
-        [pod for pod in cluster.nodes.pods(row) if not (pod.daemon or pod.group == group)],
-        attempt.room()[0],
-    )
+    others = [pod for pod in cluster.nodes.pods(row) if not (pod.daemon or pod.group == group)]
+    needs = attempt.room()[0]
     victims: list[Pod] = []
     with cluster.trial():
         for pod in others:

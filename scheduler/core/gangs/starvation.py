@@ -11,7 +11,7 @@ from scheduler.cache.change import Change, On
 from scheduler.cache.gangs import Hold
 from scheduler.core.gangs.plan import Plan
 from scheduler.core.gangs.planner import Planner
-from scheduler.core.gangs.room import in_time
+from scheduler.core.gangs.room import by_waiting
 from scheduler.core.pending import Pending
 from scheduler.model.objects import GroupRef
 
@@ -56,7 +56,7 @@ class Starvation:
             wait.shunned.update({victim.node_name for victim in wait.plan.victims})
             wait.patience, wait.moves_on_at = 2 * wait.patience, None
         planner.trials.favourites = {pod.uid: name for pod, name in wait.plan.seats.items()} if wait.plan else {}
-        wait.plan = in_time(self._pending.cluster, planner, wait.shunned)
+        wait.plan = by_waiting(self._pending.cluster, planner, wait.shunned)
         if wait.plan is None:
             wait.hopeless_in = state
             self.release(gang.group)

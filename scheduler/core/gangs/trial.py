@@ -97,7 +97,7 @@ class Trials:
             node_name = cluster.nodes.name(self._choose(hearing, tight))
         elif candidate:
             node_name = candidate.node_name
-            self._lift(candidate, plan, undo)
+            self._remove_victims(candidate, plan, undo)
         else:
             plan.miss = plan.miss or _miss(attempt)
             return
@@ -124,10 +124,12 @@ class Trials:
                 spare += nodes.resource(name).free[attempt.feasible] / amount
             return attempt.feasible.item(spare.argmin())
         # A webhook selects for each member alone, so its choice holds only while there is room there.
-        best = best if len(best := hearing.best()) else attempt.best()
+        best = hearing.best()
+        if not len(best):
+            best = attempt.best()
         return best.item(self._cluster.random.randrange(len(best)))
 
-    def _lift(self, candidate: Candidate, plan: Plan, undo: ExitStack) -> None:
+    def _remove_victims(self, candidate: Candidate, plan: Plan, undo: ExitStack) -> None:
         cluster = self._cluster
         plan.victims += candidate.victims
         plan.violations[candidate.node_name] = plan.violations.get(candidate.node_name, 0) + candidate.violations

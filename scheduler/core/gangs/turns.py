@@ -4,7 +4,7 @@ Of a waiting gang only one member, its spokesman, wakes on changes. A gang that 
 its further members are ordinary pods.
 """
 
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -26,7 +26,7 @@ from scheduler.core.queue import Entry, Place, Precedence, Preemptor
 from scheduler.framework.faults import PluginError
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.unsupported import why_unsupported
-from scheduler.model.objects import Condition, GroupRef
+from scheduler.model.objects import Condition, GroupRef, Pod
 
 _WORTH_A_REST = 50  # attempts
 
@@ -66,7 +66,7 @@ class Turns:
         self._consultations = consultations
         self._preemption = preemption
         self._starvation = Starvation(pending)
-        self._anything = GangTrial(None, pending.cluster)
+        self._gang_trial = GangTrial(None, pending.cluster)
         self._states: dict[GroupRef, _State] = {}
 
     def concerns(self, entry: Entry) -> bool:
@@ -82,7 +82,7 @@ class Turns:
         """After a change of its members or its PodGroup."""
         state, members = self._states.get(group), self._members(group)
         if state:
-            state.parked, parked = [each for each in state.parked if self.concerns(each)], state.parked
+            parked, state.parked = state.parked, [each for each in state.parked if self.concerns(each)]
             for entry in parked:
                 if entry.place is Place.PARKED and not self.concerns(entry):
                     entry.precedence = Precedence.NONE
@@ -103,7 +103,8 @@ class Turns:
         group, now = entry.group, self._pending.now
         state, members = self._states.setdefault(group, _State()), self._members(group)
         if self._awaits_permit(group) or (self._is_asking(state) and state.asker and state.asker[0] is not entry):
-            self._hush(entry, state)
+            state.parked.append(entry)
+            self._pending.park_quietly(entry, None)
             return None
         state.asker = None
         gang = Gang.of(self._cluster.gangs, group, {each.pod: each.profile for each in members})
@@ -154,13 +155,15 @@ class Turns:
             any(pod.spec.affinity or pod.spec.spread for pod in gang.members),
             any(pod.device_claims for pod in gang.members),
         )
-        blockers: dict[Plugin[Any] | None, Hashable] = plan.miss.blockers | {self._anything: interests}
+        blockers: dict[Plugin[Any] | None, Hashable] = plan.miss.blockers | {self._gang_trial: interests}
         # Servers would have to vet each victim on a node that exists only in the trial.
         is_vetted = any(each.profile.webhooks or pending.policy.extenders_of(each.pod) for each in members)
         if not is_vetted and (eviction := plan_evictions(pending, self._preemption, planner, state.history)):
             self._starvation.release(gang.group)
             told = Condition(told.reason, f"{told.message} preemption: evicting pods to make room for the whole gang.")
-            tell = partial(self._park, entry, members, told, blockers, due=state.history.deadline, seats=eviction)
+            tell = partial(
+                self._park, entry, members, told, blockers, due=state.history.deadline, nominated=eviction.seats
+            )
             carry_out(pending, self._preemption, eviction, state.history, tell)
         else:
             for each in members:
@@ -205,14 +208,14 @@ class Turns:
         *,
         due: float | None = None,
         cause: PluginError | None = None,
-        seats: Plan | None = None,
+        nominated: Container[Pod] = (),
     ) -> None:
-        """With no blockers at all, it is tried again after its back-off. `seats` are nominated, and no others."""
+        """With no blockers at all, it is tried again after its back-off. Only `nominated` keep their nominations."""
         assert spokesman.group
         pending, state = self._pending, self._states.setdefault(spokesman.group, _State())
         state.parked, state.heard = [], {}
         for entry in members:
-            if not (seats and entry.pod in seats.seats):
+            if entry.pod not in nominated:
                 pending.nominate(entry, "")
         for entry in members:
             entry.precedence = Precedence.NONE
@@ -226,10 +229,6 @@ class Turns:
         elif blockers and self._starvation.is_overdue(spokesman.group):
             spokesman.precedence = Precedence.AMONG_EQUALS
         self._queue.stirred.pop(spokesman.group, None)  # only by what we have just done
-
-    def _hush(self, entry: Entry, state: _State) -> None:
-        state.parked.append(entry)
-        self._pending.park_quietly(entry, None)
 
     def _members(self, group: GroupRef) -> list[Entry]:
         """Those that wait, and could be placed."""
@@ -255,6 +254,7 @@ class Turns:
         return bool(state and state.asker and state.asker[0].ticket == state.asker[1])
 
     def _rest(self, attempts: int) -> float:
+        """In seconds, so that a large gang leaves time for other pods."""
         return self._pending.policy.gang_rest_seconds * attempts if attempts >= _WORTH_A_REST else 0
 
 
