@@ -45,7 +45,7 @@ def parse_pool(text: str) -> Pool:
 
 
 def size(pool: Pool, nodes: NodeTable) -> int:
-    affinity = convert({REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": pool}]}}, NodeAffinity)
+    affinity = convert(_narrowed({}, pool), NodeAffinity)
     return int((nodes.present & meets_rules(nodes, parse_node_affinity(affinity, ""), nodes.all_rows)).sum())
 
 
@@ -60,12 +60,15 @@ def _confined(profile: ProfileConfig, pool: Pool) -> ProfileConfig:
         raise InputError(f"--node-selector needs {_PLUGIN}'s filter, which profile {profile.scheduler_name} disables")
     entries = {entry.name: entry for entry in profile.plugin_config}
     args = entries[_PLUGIN].args if _PLUGIN in entries else {}
-    added = args.get("addedAffinity", {})
+    entries[_PLUGIN] = PluginConfig(_PLUGIN, args | {"addedAffinity": _narrowed(args.get("addedAffinity", {}), pool)})
+    return replace(profile, plugin_config=tuple(entries.values()))
+
+
+def _narrowed(affinity: dict[str, Any], pool: Pool) -> dict[str, Any]:
+    """The node affinity, requiring the pool as well."""
     terms = [
         # A term with no requirement matches no node, and must go on doing so.
         term | {"matchExpressions": [*term.get("matchExpressions", ()), *pool]} if any(term.values()) else term
-        for term in added.get(REQUIRED, {}).get("nodeSelectorTerms", ())
+        for term in affinity.get(REQUIRED, {}).get("nodeSelectorTerms", ())
     ]
-    required = {"nodeSelectorTerms": terms if REQUIRED in added else [{"matchExpressions": pool}]}
-    entries[_PLUGIN] = PluginConfig(_PLUGIN, args | {"addedAffinity": added | {REQUIRED: required}})
-    return replace(profile, plugin_config=tuple(entries.values()))
+    return affinity | {REQUIRED: {"nodeSelectorTerms": terms if REQUIRED in affinity else [{"matchExpressions": pool}]}}
