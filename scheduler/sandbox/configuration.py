@@ -1,5 +1,6 @@
 """The scheduler's configuration, as the simulator's API shows and replaces it."""
 
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import json
@@ -14,6 +15,8 @@ from scheduler.model.spelling import respelled
 from scheduler.offline.defaults import Manifest
 from scheduler.registry import Registry
 
+Adapt = Callable[[Configuration], Configuration]  # from the one that is shown to the one that runs
+
 _HEAD = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
 _DEFAULT_NAME = "default-scheduler"
 
@@ -23,16 +26,19 @@ def first_configuration(given: Configuration | None, registry: Registry) -> Conf
     return given or parse_configuration(json.encode(_HEAD | both), "the default configuration", registry)
 
 
-def as_run(config: Configuration, is_a_copy: bool) -> Configuration:
+def for_sandbox(config: Configuration) -> Configuration:
     """It is the only scheduler here, and the API server is its own. It holds a Lease so that `explain` finds it."""
-    if is_a_copy:  # an extender binds with its own credentials, and so perhaps the real pod of the same name
-        config = replace(config, extenders=tuple(replace(each, bind_verb="") for each in config.extenders))
     return replace(config, leader_election=LeaderElection(), client_connection=ClientConnection())
 
 
-class Stored:
-    def __init__(self, service: Service, registry: Registry, first: Configuration, is_a_copy: bool) -> None:
-        self._is_a_copy = is_a_copy
+def for_copied_cluster(config: Configuration) -> Configuration:
+    """An extender binds with its own credentials, and so perhaps the real pod of the same name."""
+    return for_sandbox(replace(config, extenders=tuple(replace(each, bind_verb="") for each in config.extenders)))
+
+
+class CurrentConfiguration:
+    def __init__(self, service: Service, registry: Registry, first: Configuration, adapt: Adapt) -> None:
+        self._adapt = adapt
         self._service = service
         self._registry = registry
         self._first = first, spelled_out(first, registry)
@@ -51,7 +57,7 @@ class Stored:
         return self._checked(_tolerated(given) | _HEAD)
 
     async def adopt(self, checked: tuple[Configuration, Manifest]) -> None:
-        await self._service.reconfigure(as_run(checked[0], self._is_a_copy))
+        await self._service.reconfigure(self._adapt(checked[0]))
         self.document = checked[1]
 
     async def restore(self) -> None:

@@ -21,7 +21,7 @@ from scheduler.offline.defaults import Manifest
 from scheduler.offline.found import in_files
 from scheduler.registry import Registry
 from scheduler.sandbox import mirroring, page, recording, simulator_api
-from scheduler.sandbox.configuration import first_configuration
+from scheduler.sandbox.configuration import first_configuration, for_copied_cluster, for_sandbox
 from scheduler.sandbox.control_plane import ControlPlane, control_plane
 from scheduler.sandbox.guard import guard
 from scheduler.sandbox.parts import Sandbox
@@ -79,7 +79,7 @@ def run(
                 first_configuration(config, registry),
                 registry,
                 annotates=settings.annotates,
-                is_a_copy=is_a_copy,
+                adapt=for_copied_cluster if is_a_copy else for_sandbox,
             )
             await stack.enter_async_context(aclosing(sandbox.service.consulter))
             tasks.create_task(_end_on(stop_requested(), plane))

@@ -112,7 +112,7 @@ def _brief(pod: Pod) -> dict[str, str]:
 
 
 async def _configuration(sandbox: Sandbox, _: web.Request) -> web.Response:
-    editable = {key: value for key, value in sandbox.stored.document.items() if key in ("profiles", "extenders")}
+    editable = {key: value for key, value in sandbox.configuration.document.items() if key in ("profiles", "extenders")}
     return reply({"yaml": _yaml(editable)})
 
 

@@ -17,7 +17,7 @@ from scheduler.offline.defaults import Manifest
 from scheduler.registry import Registry
 from scheduler.remote.transport import Call
 from scheduler.sandbox.annotator import Annotator, uid_in
-from scheduler.sandbox.configuration import Stored, as_run
+from scheduler.sandbox.configuration import Adapt, CurrentConfiguration
 from scheduler.sandbox.control_plane import HEARTBEAT_SECONDS
 from scheduler.sandbox.extender_proxy import as_shown
 from scheduler.sandbox.loading import Loader
@@ -38,11 +38,11 @@ class Sandbox:
         registry: Registry,
         *,
         annotates: bool,
-        is_a_copy: bool,
+        adapt: Adapt,
     ) -> None:
         self.resources = Resources(client)
-        self.service = Service(client, as_run(config, is_a_copy), registry, _LEASE, tasks, is_alone=True)
-        self.stored = Stored(self.service, registry, config, is_a_copy)
+        self.service = Service(client, adapt(config), registry, _LEASE, tasks, is_alone=True)
+        self.configuration = CurrentConfiguration(self.service, registry, config, adapt)
         self._fleet = Fleet(Settings(names=(), adopts=True, lease_seconds=HEARTBEAT_SECONDS), tasks, client)
         self.loader = Loader(self.resources, self.service, self._fleet)
         self._baseline = Baseline(self.resources, self.loader)
@@ -66,7 +66,7 @@ class Sandbox:
         async with self.loader.turn:
             with self.loader.holding():
                 await self._baseline.restore()
-                await self.stored.restore()
+                await self.configuration.restore()
                 self._annotator.forget_all()
                 await self._add_nodes()
 

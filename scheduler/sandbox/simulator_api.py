@@ -53,13 +53,15 @@ def refuse_if_any(problems: list[str], status: int) -> None:
 
 
 async def _get_configuration(sandbox: Sandbox, _: web.Request) -> web.Response:
-    return reply(sandbox.stored.document)
+    return reply(sandbox.configuration.document)
 
 
 async def _set_configuration(sandbox: Sandbox, request: web.Request) -> web.Response:
     given = await document_in(request, 500)
     async with sandbox.loader.turn:
-        await sandbox.stored.adopt(sandbox.stored.with_profiles_of(given, strict="strict" in request.query))
+        await sandbox.configuration.adopt(
+            sandbox.configuration.with_profiles_of(given, strict="strict" in request.query)
+        )
     return web.Response(status=202)
 
 
@@ -69,7 +71,7 @@ async def _reset(sandbox: Sandbox, _: web.Request) -> web.Response:
 
 
 async def _export(sandbox: Sandbox, _: web.Request) -> web.Response:
-    export: dict[str, Any] = {"schedulerConfig": sandbox.stored.document}
+    export: dict[str, Any] = {"schedulerConfig": sandbox.configuration.document}
     for key, kind in EXPORTED.items():
         items = [raw async for raw in sandbox.resources.items(READ_OFFLINE[kind])]
         has_built_ins = kind in ("Namespace", "PriorityClass")
@@ -97,7 +99,7 @@ async def _import(sandbox: Sandbox, request: web.Request) -> web.Response:
     async with sandbox.loader.turn:
         with sandbox.loader.holding():
             if config is not None:
-                await sandbox.stored.adopt(sandbox.stored.whole(config))
+                await sandbox.configuration.adopt(sandbox.configuration.whole(config))
             refuse_if_any(await sandbox.loader.load(manifests, strict=False), 500)
     return web.Response()
 
