@@ -35,9 +35,8 @@ class Account:
     chosen: bool = False  # for a migration that has not yet begun
     may_reconsider: bool = False  # that choice, since its migration could not be created
     vm_deleted: bool = False
-    in_doubt: bool = (
-        False  # a write is under way or has failed, and may have been applied, so `vm` is not to be trusted
-    )
+    # A write is under way or has failed, and may have been applied, so `vm` is not to be trusted.
+    in_doubt: bool = False
     rests: int = 0  # after migrations that failed
     rests_until: float = 0
 

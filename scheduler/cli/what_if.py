@@ -41,7 +41,8 @@ def what_if(question: Question, flags: Flags, rules: Rules) -> int:
             snapshot, policy = _live(question.paths, flags, rules, cluster)
         else:
             policy = load.build_policy(rules.for_deciding(), rules.registry, cluster)
-            snapshot = read(question.paths, flags[2] or "default")
+            *_, namespace = flags
+            snapshot = read(question.paths, namespace or "default")
         note_unserved([pod for pod in snapshot.pods if not pod.node_name], policy)
         runs = [_run(files.display_name(rules.config_path or "current"), snapshot, policy, cluster)]
         if other and question.compare:
@@ -108,10 +109,9 @@ def save_snapshot(path: str | None, flags: Flags) -> None:
     copy = copy_manifests(Target(*flags))
     for note in copy.notes:
         complain(note)
-    if path in (None, "-"):
+    if path is None or path == "-":
         sys.stdout.buffer.writelines(copy.as_snapshot())
         return
-    assert path is not None
     try:
         if Path(path).exists() and not Path(path).is_file():  # such as /dev/stdout, which must not be replaced
             with Path(path).open("wb") as stream:

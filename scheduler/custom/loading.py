@@ -21,6 +21,8 @@ from scheduler.model.errors import InputError, did_you_mean
 
 MAX_BYTES = 2**20  # what a ConfigMap can hold
 
+_PLUGIN_METHODS = {*POINTS.values(), "pre_filter", "unreserve", "normalize_score"} - {"select"}
+
 
 def adopt(given: type, name: str = "") -> type[Plugin[Any]]:
     """A user's class of either kind, ready for a profile."""
@@ -47,12 +49,7 @@ def _misspellings(given: type) -> Iterator[str]:
     if base is Plugin and "better" in own:
         raise InputError("better is for a NodePlugin; a Plugin scales its scores in normalize_score")
     for name in sorted(own.difference(dir(base))):
-        if base is NodePlugin and name in (
-            *set(POINTS.values()) - {"select"},
-            "pre_filter",
-            "unreserve",
-            "normalize_score",
-        ):
+        if base is NodePlugin and name in _PLUGIN_METHODS:
             raise InputError(f"a NodePlugin has no {name}; that needs a subclass of Plugin")
         unused = [each for each in dir(base) if each not in own]
         if hint := did_you_mean(re.sub("^refresh_(interval|period|every).*", "refresh_seconds", name), unused, 0.85):

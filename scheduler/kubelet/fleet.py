@@ -63,10 +63,10 @@ class Fleet:
         work: list[Callable[[], Coroutine[Any, Any, None]]] = [informer.run for informer in self._informers]
         if settings.manifest_path:
             self.static.read_files()
-            work.append(partial(self._poll, settings.file_check_seconds, False))
+            work.append(self._poll_files)
         if settings.manifest_url:
             await self.static.read_url()
-            work.append(partial(self._poll, settings.http_check_seconds, True))
+            work.append(self._poll_url)
         if not self._api:
             await self.static.reconcile(self.nodes)
         self._running = [self._tasks.create_task(each()) for each in (*work, self._follow_static_pods)]
@@ -161,13 +161,16 @@ class Fleet:
                 await asyncio.sleep(1)
             await self._api.tell("DELETE", pod.path, {"gracePeriodSeconds": 0, "preconditions": {"uid": uid}})
 
-    async def _poll(self, seconds: float, over_http: bool) -> None:
+    async def _poll_files(self) -> None:
         while True:
-            await asyncio.sleep(seconds)
-            if over_http:
-                await self.static.read_url()
-            else:
-                self.static.read_files()
+            await asyncio.sleep(self._settings.file_check_seconds)
+            self.static.read_files()
+            self._reconcile.set()
+
+    async def _poll_url(self) -> None:
+        while True:
+            await asyncio.sleep(self._settings.http_check_seconds)
+            await self.static.read_url()
             self._reconcile.set()
 
     async def _follow_static_pods(self) -> None:

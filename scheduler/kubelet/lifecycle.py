@@ -81,7 +81,7 @@ class Lifecycle:
                 pause = min(_FIRST_RESTART_SECONDS * 2 ** min(exits - 1, 10), _LONGEST_RESTART_SECONDS)
                 await within(pause, self._deleted.wait())
             exits, self._restarts, is_news = exits + 1, self._restarts + 1, True
-        if workload.is_a_jobs:  # its controller waits for a final phase
+        if workload.of_a_job:  # its controller waits for a final phase
             await self._set(self._status("Failed", _terminated(143)))
 
     def _behaviour(self, name: str) -> Any:

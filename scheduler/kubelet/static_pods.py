@@ -161,10 +161,8 @@ class StaticPods:
 
 def _on_node(manifest: Manifest, node_name: str, source: str) -> Manifest:
     """Its UID is a hash, so a changed manifest is another pod."""
-    uid, meta = (
-        sha256(json.encode([manifest, node_name, source], order="sorted")).hexdigest()[:32],
-        manifest["metadata"],
-    )
+    uid = sha256(json.encode([manifest, node_name, source], order="sorted")).hexdigest()[:32]
+    meta = manifest["metadata"]
     marks = {MIRROR: uid, "kubernetes.io/config.hash": uid, "kubernetes.io/config.source": source}
     metadata = {"name": f"{meta['name']}-{node_name}", "namespace": meta["namespace"], "labels": meta.get("labels", {})}
     metadata["annotations"] = meta.get("annotations", {}) | marks

@@ -68,7 +68,7 @@ class Workload(NamedTuple):
     spec: Spec
     status: Status
     grace_seconds: int  # once it is being deleted
-    is_a_jobs: bool
+    of_a_job: bool
     source: str = "api"
 
     @property
@@ -87,7 +87,7 @@ class Workload(NamedTuple):
                         raise FieldError("", f"must be a plain number, up to {largest:,}")
                 except FieldError as error:
                     raise error.under(f"annotation {_PREFIX}{name}") from None
-        finishes = self.is_a_jobs or "exit-code" in given
+        finishes = self.of_a_job or "exit-code" in given
         return Behaviour(
             given.get("run-seconds", _JOB_SECONDS if finishes else None),
             int(given.get("exit-code", 0)),
@@ -101,5 +101,5 @@ _decode = json.Decoder(_Pod).decode
 
 def workload_of(pod: Pod, raw: Raw | bytes, source: str = "api") -> Workload:
     given = _decode(raw)
-    is_a_jobs = any(owner.kind == "Job" for owner in given.metadata.owner_references)
-    return Workload(pod, given.spec, given.status, given.metadata.deletion_grace_period_seconds, is_a_jobs, source)
+    of_a_job = any(owner.kind == "Job" for owner in given.metadata.owner_references)
+    return Workload(pod, given.spec, given.status, given.metadata.deletion_grace_period_seconds, of_a_job, source)

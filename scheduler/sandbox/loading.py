@@ -67,9 +67,8 @@ class Loader:
             for (stage, is_pending), batch in groupby(wanted, _stage):
                 # Pending pods go one by one, since their order is that of the queue.
                 await for_each(batch, put, 1 if is_pending else AT_ONCE)
-                if stage <= _ORDER.index(
-                    "RuntimeClass"
-                ):  # for new kinds to be served, and admission to know of classes
+                # For new kinds to be served, and admission to know of classes.
+                if stage <= _ORDER.index("RuntimeClass"):
                     await asyncio.sleep(0.05 if stage else 1)
             await self.seen()
             await self.kubelets_have_seen()
