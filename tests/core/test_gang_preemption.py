@@ -98,3 +98,11 @@ def test_it_waits_for_every_victim_though_one_outranks_its_least_member():
     assert victims(core) == ["low", "middling"]
     see(core, node("n1", cpu="3"), pod("bystander", cpu="3", on="n1", priority=4), now=20)
     assert victims(core, 20) == []
+
+
+def test_a_victim_that_is_spared_does_not_count_against_its_budget():
+    small = pod("small", cpu="1", on="n0", labels={"app": "db"})
+    big = pod("big", cpu="4", on="n0", labels={"app": "db"}, priority=1)
+    core = core_with(*nodes(5), small, big, budget("b", {"app": "db"}, 0), *gang("g", 2, cpu="1", priority=5))
+    (eviction,) = [each for each in core.decide(0) if isinstance(each, Evict)]
+    assert ([each.name for each in eviction.victims], eviction.violations) == (["big"], 1)

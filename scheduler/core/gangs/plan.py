@@ -1,5 +1,6 @@
 """What a gang asks for, what a trial of it found, and how both are put to its owner."""
 
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -60,13 +61,18 @@ class Plan:
     domain: str | None = None
     seats: dict[Pod, str] = field(default_factory=dict)  # each member's node, in the order of placing
     victims: list[Pod] = field(default_factory=list)
-    violations: dict[str, int] = field(default_factory=dict)  # of disruption budgets, by node
+    violations: Counter[str] = field(default_factory=Counter)  # of disruption budgets, by node
     miss: Miss | None = None
+
+    @property
+    def cleared_nodes(self) -> list[str]:
+        """Those that a victim leaves."""
+        return list(dict.fromkeys(victim.node_name for victim in self.victims))
 
     @property
     def uses_all_room(self) -> bool:
         """Whether a member goes to each node that a victim leaves."""
-        return {victim.node_name for victim in self.victims} <= set(self.seats.values())
+        return set(self.cleared_nodes) <= set(self.seats.values())
 
     def verdict(self, gang: Gang) -> Condition:
         """Of one that falls short."""

@@ -93,7 +93,7 @@ class Planner:
         """Room that was made for a later member may have done for an earlier one too."""
         limit = self.trials.attempts + len(plan.seats) + _SPARING_ATTEMPTS
         idle = self._in_nobodys_way(plan, without)
-        by_node = ([each for each in plan.victims if each.node_name == name] for name in plan.violations)
+        by_node = ([each for each in plan.victims if each.node_name == name] for name in plan.cleared_nodes)
         for spared in [idle, *([each] for each in idle), *by_node]:
             victims = [victim for victim in plan.victims if victim not in spared]
             if self.trials.attempts + len(plan.seats) > limit:
@@ -101,14 +101,16 @@ class Planner:
             if len(victims) < len(plan.victims) and (victims or without):
                 self.trials.favourites = {pod.uid: node_name for pod, node_name in plan.seats.items()}
                 other = self.trials.run(list(plan.seats), plan.domain, confined=False, without=[*without, *victims])
-                other.victims, other.violations = victims, plan.violations
+                protected = self._cluster.budgets.protected(victims)
+                other.victims = victims
+                other.violations = Counter(each.node_name for each in victims if each.uid in protected)
                 plan = other if len(other.seats) == len(plan.seats) and other.uses_all_room else plan
         return plan
 
     def _in_nobodys_way(self, plan: Plan, without: list[Pod]) -> list[Pod]:
         """The victims for which there would be room to stay, the most important first."""
         left: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by node, once the plan is carried out
-        for name in plan.violations:
+        for name in plan.cleared_nodes:
             row, node = self._nodes.row_of[name], self._nodes.get(name)
             left[name] = Counter(node.allocatable if node else {})
             left[name].subtract(self._nodes.requested(row))

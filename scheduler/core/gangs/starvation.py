@@ -53,7 +53,7 @@ class Starvation:
         if not self.holds(gang.group):  # nodes cannot be expected to empty while others may fill them
             wait.moves_on_at = None
         if wait.plan and wait.moves_on_at is not None and now >= wait.moves_on_at:
-            wait.shunned.update({victim.node_name for victim in wait.plan.victims})
+            wait.shunned.update(wait.plan.cleared_nodes)
             wait.patience, wait.moves_on_at = 2 * wait.patience, None
         planner.trials.favourites = {pod.uid: name for pod, name in wait.plan.seats.items()} if wait.plan else {}
         wait.plan = by_waiting(self._pending.cluster, planner, wait.shunned)

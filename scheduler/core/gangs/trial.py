@@ -132,7 +132,7 @@ class Trials:
     def _remove_victims(self, candidate: Candidate, plan: Plan, undo: ExitStack) -> None:
         cluster = self._cluster
         plan.victims += candidate.victims
-        plan.violations[candidate.node_name] = plan.violations.get(candidate.node_name, 0) + candidate.violations
+        plan.violations[candidate.node_name] += candidate.violations
         for victim in candidate.victims:
             cluster.set_pod(victim.uid, None)
             if not (victim.terminating or victim.uid in self._doomed) and cluster.budgets.covering(victim):
