@@ -100,7 +100,7 @@ class NodeTable:
 
     def at(self, per_row: NDArray[T], rows: Rows) -> NDArray[T]:
         """`per_row[rows]`, but without a copy when that is all of them."""
-        return per_row if rows is self.all_rows else per_row.take(rows)
+        return per_row if rows is self.all_rows else per_row[rows]
 
     def resource(self, name: str) -> Resource:
         return self._resources.get(name, self._not_offered)

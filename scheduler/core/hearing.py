@@ -3,7 +3,7 @@
 They filter and score first, and then webhooks select. If no node is left, they vet the candidates for preemption.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -119,20 +119,23 @@ class Hearing:
         """For the feasible nodes."""
         return np.array([by_name.get(name, 0) for name in self._nodes.names_of(self.attempt.feasible)], np.int64)
 
-    def remote_scores(self) -> Iterator[tuple[str, Ints]]:
-        for judge, points in self.verdict.points.items() if self.verdict else ():
-            yield judge, self._per_row(points)
+    def scores(self) -> dict[str, Ints]:
+        """Of the feasible nodes, by plugin, extender or webhook."""
+        return self.attempt.scores() | self.remote_scores()
+
+    def remote_scores(self) -> dict[str, Ints]:
+        return {judge: self._per_row(points) for judge, points in self.verdict.points.items()} if self.verdict else {}
 
     def _total(self) -> Ints:
         total = np.zeros(len(self.attempt.feasible), np.int64)
-        for _, scores in (*self.attempt.scores(), *self.remote_scores()):
+        for scores in self.scores().values():
             total += scores
         return total
 
     def best(self) -> Rows:
         """The nodes that tie for the pod. There may be none, if those that were selected have since filled."""
         if self.selection is None:
-            return self.attempt.best([scores for _, scores in self.remote_scores()] if self.verdict else [])
+            return self.attempt.best(self.remote_scores().values())
         selected = self._per_row(dict.fromkeys(self.selection.kept, 1)) > 0
         rows, totals = self.attempt.feasible[selected], self._per_row(self._totals)[selected]
         if len(nominated := self.attempt.nominated_among(rows)):

@@ -1,17 +1,17 @@
 """One pod's pass through the filters and scorers. It reads the cluster and changes nothing."""
 
 from collections import Counter
-from collections.abc import Container, Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from scheduler.cache.arrays import Ints, Mask, Rows, highest
-from scheduler.framework.faults import AnswerError, PluginError
+from scheduler.framework.faults import PluginError
 from scheduler.framework.plugin import SKIP, Only, Plugin, Reads, Refusal, Rejection, Remedy
 from scheduler.framework.profile import Profile
-from scheduler.framework.scoring import summed, weighted, whole_scores
+from scheduler.framework.scoring import summed, whole_scores
 from scheduler.framework.step import Step
 from scheduler.framework.trial import objection_of_nominees, ruled_out_by
 from scheduler.model.objects import Amounts, Pod
@@ -60,15 +60,21 @@ class Attempt:
         self.in_haste = False  # the first candidate will do, and no advice is wanted
 
     def _sign(self) -> dict[Plugin[Any], Hashable]:
-        signatures = {}
+        signatures, pod = {}, self.pod
         for step in self.profile.sign:
+            step.calls += 1
             try:
-                signatures[step.plugin] = step.call(self.pod)
-            except PluginError as error:
-                if not step.custom or step.plugin in self.profile.deciders:
-                    raise
-                self.lost_scores[step.plugin] = error
+                signatures[step.plugin] = step.run(pod)
+            except Exception as error:
+                if step.plugin in self.profile.deciders:
+                    raise step.failed(error) from None
+                self._lose_score(step, error)
         return signatures
+
+    def _lose_score(self, step: Step, error: Exception) -> None:
+        if not step.custom:
+            raise step.failed(error) from None
+        self.lost_scores[step.plugin] = step.failed(error)
 
     def _respect_nominations(self) -> None:
         """Room is checked for all nodes at once. Only where more than room may matter does a node get a trial."""
@@ -122,7 +128,11 @@ class Attempt:
     def _pre_filter(self) -> Rows:
         names: frozenset[str] | None = None
         for step in self.profile.pre_filter:
-            answer = step.call(self.signatures[step.plugin])
+            step.calls += 1
+            try:
+                answer = step.run(self.signatures[step.plugin])
+            except Exception as error:
+                raise step.failed(error) from None
             if self.trace is not None:
                 self.trace.append((step, answer))
             if answer is SKIP:
@@ -130,7 +140,7 @@ class Attempt:
             elif isinstance(answer, Only):
                 names = answer.names if names is None else names & answer.names
                 self._narrowed_by.append(step)
-            elif isinstance(answer, Refusal):
+            elif answer:
                 self._refusal = step, answer
                 return self._nodes.all_rows[:0]
         if names is None:
@@ -154,51 +164,62 @@ class Attempt:
                 failed |= step.call(self.signatures[step.plugin], rows)
         return (~failed).nonzero()[0] if everywhere else rows[~failed]
 
-    def scores(self, *, deciding_only: bool = False) -> Iterator[tuple[str, Ints]]:
+    def scores(self, *, deciding_only: bool = False) -> dict[str, Ints]:
         """Each plugin's normalised and weighted scores of the feasible nodes.
 
         A single number stands for them all. It cannot change the choice, so `deciding_only` leaves it out.
         """
-        skipped = set(self.lost_scores)
-        for step in (*self.profile.pre_score, *self.profile.score):
-            if step.plugin in skipped:
-                continue
+        scores = {}
+        for step in self._scorers():
+            step.calls += 1
             try:
-                if step.point == "PreScore":
-                    answer = step.call(self.signatures[step.plugin])
-                    if answer is SKIP:
-                        skipped.add(step.plugin)
-                elif answer := self._score(step, deciding_only):
-                    yield step.name, answer[1]
-                if self.trace is not None:
-                    self.trace.append((step, answer))
-            except PluginError as error:
-                if not step.custom:
-                    raise
-                self.lost_scores[step.plugin] = error
-                skipped.add(step.plugin)
+                raw: Ints = step.run(self.signatures[step.plugin], self.feasible)
+                if len(raw) == 1 and (step.custom or self.trace is not None):  # it must still be checked, or shown
+                    raw = raw.repeat(len(self.feasible))
+                elif len(raw) == 1 and deciding_only:
+                    continue
+                scores[step.name] = self._weighted(step, raw)
+            except Exception as error:
+                self._lose_score(step, error)
+                continue
+            if self.trace is not None:
+                self.trace.append((step, (raw, scores[step.name])))
+        return scores
 
-    def _score(self, step: Step, deciding_only: bool) -> tuple[Ints, Ints] | None:
-        raw: Ints = step.call(self.signatures[step.plugin], self.feasible)
-        if len(raw) == 1 and (step.custom or self.trace is not None):  # it must still be checked, or shown
-            raw = raw.repeat(len(self.feasible))
-        elif len(raw) == 1 and deciding_only:
-            return None
-        normalize = self.profile.normalize_score.get(step.plugin)
-        scores = normalize.call(raw) if normalize else raw
-        try:
-            return raw, weighted(whole_scores(scores) if step.custom else scores, self.profile.weights[step.name])
-        except AnswerError as error:
-            raise step.failed(error) from None
+    def _scorers(self) -> list[Step]:
+        """Those that PreScore leaves."""
+        skipped = []
+        for step in self.profile.pre_score:
+            if step.plugin in self.lost_scores:
+                continue
+            step.calls += 1
+            try:
+                answer = step.run(self.signatures[step.plugin])
+            except Exception as error:
+                self._lose_score(step, error)
+                continue
+            if self.trace is not None:
+                self.trace.append((step, answer))
+            if answer is SKIP:
+                skipped.append(step.plugin)
+        skipped += self.lost_scores
+        return [step for step in self.profile.score if step.plugin not in skipped]
 
-    def best(self, extra_scores: Sequence[Ints] = ()) -> Rows:
+    def _weighted(self, step: Step, raw: Ints) -> Ints:
+        normalize, weight = self.profile.normalize_score.get(step.plugin), self.profile.weights[step.name]
+        normal = normalize.call(raw) if normalize else raw
+        scores: Ints = (whole_scores(normal) if step.custom else normal).astype(self.profile.score_type, copy=False)
+        return scores if weight == 1 else scores * weight
+
+    def best(self, extra_scores: Iterable[Ints] = ()) -> Rows:
         """The feasible nodes that tie for the highest total."""
         if len(self.feasible) == 1:
             return self.feasible
-        if len(nominated := self.nominated_among(self.feasible)):
+        if self.profile.cluster.nominations.by_node and len(nominated := self.nominated_among(self.feasible)):
             return nominated
-        total = summed([*(scores for _, scores in self.scores(deciding_only=True)), *extra_scores], self.feasible)
-        return self.feasible[np.flatnonzero(total == highest(total))]
+        total = summed([*self.scores(deciding_only=True).values(), *extra_scores], self.feasible)
+        ties: Rows = (total == highest(total)).nonzero()[0]  # indexing by the mask itself takes twice as long
+        return self.feasible[ties]
 
     def nominated_among(self, rows: Rows) -> Rows:
         """The node on which room was made for the pod beats any score."""

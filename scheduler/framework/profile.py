@@ -5,10 +5,12 @@ from collections.abc import Hashable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from scheduler.cache.cluster import Cluster
 from scheduler.framework.gang_rules import GangRules
 from scheduler.framework.memo import Memo
-from scheduler.framework.plugin import Plugin, Refusal
+from scheduler.framework.plugin import MAX_SCORE, Plugin, Refusal
 from scheduler.framework.remotes import STAGES, Extender, Hook, Hooks, Remote, Webhook
 from scheduler.framework.step import Step, Stopwatch, filtering, scoring
 from scheduler.model.objects import Pod
@@ -46,6 +48,8 @@ class Profile:
         self.name = name
         self.cluster = cluster
         self.weights = weights
+        # Narrow numbers add up several times faster.
+        self.score_type = np.int16 if MAX_SCORE * sum(weights.values()) < 2**15 else np.int64
         self.served = served  # the names of all our profiles
         self.held = Memo(cluster.nodes, cluster.nodes.all_changes, cluster.nominations.held)
         self.stopwatch = Stopwatch()

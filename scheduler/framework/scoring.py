@@ -51,9 +51,8 @@ def share_of_highest(scores: Ints) -> Ints:
 
 
 def round_half_up(values: NDArray[np.float64]) -> Ints:
-    """Go's `math.Round` for values that are not negative; NumPy's own rounds a half to even."""
-    whole = values.astype(np.int64)
-    return whole + (values - whole >= 0.5)
+    """Go's `math.Round` from 0 up, but for the one float just below a half. NumPy's own rounds a half to even."""
+    return (values + 0.5).astype(np.int64)
 
 
 def whole_scores(scores: NDArray[Any]) -> Ints:

@@ -14,11 +14,10 @@ from scheduler.framework.plugin import Plugin, Reads
 
 @dataclass(slots=True)
 class Stopwatch:
-    """Times users' plugins always, and ours while `sampling`. Whoever owns a clock sets these."""
+    """Whoever owns a clock sets these."""
 
     clock: Callable[[], float] = float
     record: Callable[["Step", float], None] = lambda _step, _seconds: None
-    sampling: bool = False
 
 
 class Step:
@@ -28,24 +27,31 @@ class Step:
         self.custom = plugin.custom
         self.point = point
         self.bare = method
-        self.method = plugin.instrumented(point, method)
         self.calls = 0
         self.failures = 0
+        self._instrumented = plugin.instrumented(point, method)
         self._stopwatch = stopwatch
+        self.sample(False)
+
+    def sample(self, is_sampled: bool) -> None:
+        """Users' plugins are always timed, and ours only in a sample of attempts."""
+        self.run = self._timed if is_sampled or self.custom else self._instrumented
 
     def call(self, *args: Any) -> Any:
+        """An attempt does the same inline for its forty cheap calls, which this layer would make twice as dear."""
         self.calls += 1
         try:
-            watch = self._stopwatch
-            if not (watch.sampling or self.custom):
-                return self.method(*args)
-            started = watch.clock()
-            try:
-                return self.method(*args)
-            finally:
-                watch.record(self, watch.clock() - started)
+            return self.run(*args)
         except Exception as error:
             raise self.failed(error) from None
+
+    def _timed(self, *args: Any) -> Any:
+        watch = self._stopwatch
+        started = watch.clock()
+        try:
+            return self._instrumented(*args)
+        finally:
+            watch.record(self, watch.clock() - started)
 
     def failed(self, error: Exception) -> PluginError:
         if isinstance(error, PluginError):  # another plugin's, from a trial

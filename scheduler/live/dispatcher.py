@@ -58,13 +58,13 @@ class Dispatcher:
             started = time.monotonic()
 
     def _timed(self, actions: Iterator[Action]) -> Action | None:
-        profiles = self._core.policy.profiles
+        steps = [step for profile in self._core.policy.profiles.values() for step in profile.steps]
         self._metrics.start_sample()
-        for profile in profiles.values():
-            profile.stopwatch.sampling = True
+        for step in steps:
+            step.sample(True)
         action = next(actions, None)
-        for profile in profiles.values():
-            profile.stopwatch.sampling = False
+        for step in steps:
+            step.sample(False)
         if action:
             self._metrics.end_sample(action.pod.spec.scheduler_name)
         return action

@@ -157,7 +157,7 @@ def _judge(hearing: Hearing, ask: Ask, verdicts: dict[int, NodeVerdict], result:
     for verdict in feasible:
         verdict.feasible = True
     if feasible:
-        for name, scores in (*attempt.scores(), *hearing.remote_scores()):
+        for name, scores in hearing.scores().items():
             for verdict, score in zip(feasible, np.broadcast_to(scores, len(feasible)).tolist(), strict=True):
                 verdict.scores[name] = score
                 verdict.total += score

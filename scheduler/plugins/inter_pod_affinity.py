@@ -92,10 +92,6 @@ class InterPodAffinity(Plugin[Terms]):
     def _pull(self, term: AffinityTerm) -> int:
         return -term.weight if term.anti else term.weight or self._args.hard_pod_affinity_weight
 
-    def _per_node(self, others: Others) -> Ints:
-        counts = self.cluster.counts
-        return counts.matching(others) if isinstance(others, PodQuery) else counts.carrying(others)
-
     def _nearby(self, weights: Iterable[tuple[str, Others, int]], rows: Rows) -> Ints:
         """For each row, the weights of those pods that share its domain of the topology key."""
         by_column: dict[Column[str], list[tuple[Others, int]]] = {}
@@ -156,7 +152,7 @@ class InterPodAffinity(Plugin[Terms]):
         for topology_key, others in terms.avoids + terms.avoided_by:
             if self._near(topology_key, others, rows[:1])[0]:
                 codes = self.nodes.label(topology_key).codes
-                host = np.flatnonzero((codes == codes[row]) & (self._per_node(others) > 0))[0]
+                host = np.flatnonzero((codes == codes[row]) & (self.cluster.counts.weighed([(others, 1)]) > 0))[0]
                 other = next(pod for pod in self.nodes.pods(host) if _among(others, pod))
                 return f"must be in another {topology_key} than {other.key}, which is on {other.node_name}"
         return ""

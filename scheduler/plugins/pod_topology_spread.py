@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import add
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scheduler.cache.arrays import Ints, Mask, Rows, highest, lowest
 from scheduler.cache.change import Change, On
@@ -72,7 +74,7 @@ class PodTopologySpread(Plugin[Rules]):
         self._defaults = _SYSTEM_DEFAULTS if self._system_defaults else _parse_defaults(args.default_constraints)
         self.watches = WORKLOADS if self._defaults else ()
         self._rules = lru_cache(maxsize=4096)(self._make_rules)
-        self._domains_at = lru_cache(maxsize=128)(self._find_domains)
+        self._domains = lru_cache(maxsize=128)(self._find_domains)
 
     def needs(self, pod: Pod) -> tuple[Kind, ...]:
         return self.watches if not pod.spec.spread and any(each.hard for each in self._defaults) else ()
@@ -119,10 +121,6 @@ class PodTopologySpread(Plugin[Rules]):
             defaulted=siblings is not None,
         )
 
-    def _domains(self, scope: Scope) -> _Domains:
-        # A column that was evicted and built again has other codes, so it is part of the key.
-        return self._domains_at(scope, self.nodes.label(scope.topology_key), self.nodes.node_changes.version)
-
     def _find_domains(self, scope: Scope, column: Column[str], _version: int) -> _Domains:
         rows = self.nodes.all_rows
         eligible = self.nodes.present & self._labelled(scope, rows) & meets_rules(self.nodes, scope.node_rules, rows)
@@ -140,13 +138,12 @@ class PodTopologySpread(Plugin[Rules]):
                     break
         return labelled
 
-    def _per_domain(self, rule: Rule) -> Ints:
-        column = self.nodes.label(rule.scope.topology_key)
-        return column.sums(self.cluster.counts.matching(rule.query), self._domains(rule.scope).eligible)
-
-    def _fewest(self, rule: Rule, per_domain: Ints) -> int:
-        codes = self._domains(rule.scope).codes
-        return lowest(per_domain[codes]) if len(codes) >= max(rule.constraint.min_domains, 1) else 0
+    def _count(self, rule: Rule, column: Column[str]) -> tuple[Ints, int]:
+        """The matching pods in each domain, and in the emptiest."""
+        # A column that was evicted and built again has other codes, so it is part of the key.
+        eligible, codes = self._domains(rule.scope, column, self.nodes.node_changes.version)
+        per_domain = column.sums(self.cluster.counts.matching(rule.query), eligible)
+        return per_domain, lowest(per_domain[codes]) if len(codes) >= max(rule.constraint.min_domains, 1) else 0
 
     def pre_filter(self, rules: Rules) -> OrSkip:
         return None if rules.hard else SKIP
@@ -157,41 +154,45 @@ class PodTopologySpread(Plugin[Rules]):
             codes = self.nodes.at(column.codes, rows)
             if not column.complete:
                 yield Rejection(f"{_SKEWED} (missing required label)", codes == MISSING)
-            per_domain = self._per_domain(rule)
-            most = self._fewest(rule, per_domain) + rule.constraint.max_skew - rule.counts_itself
+            per_domain, fewest = self._count(rule, column)
+            most = fewest + rule.constraint.max_skew - rule.counts_itself
             yield Rejection(_SKEWED, (per_domain > most).take(codes), True)
 
     def pre_score(self, rules: Rules) -> OrSkip:
         return None if rules.soft else SKIP
 
     def score(self, rules: Rules, rows: Rows) -> Ints:
+        labelled = self._labelled(rules.soft[0].scope, rows) if rules.soft else np.zeros(len(rows), bool)
+        if labelled.all():
+            return round_half_up(reduce(add, [self._crowding(rule, rows) for rule in rules.soft]))
         scores = np.full(len(rows), _UNLABELLED, np.int64)
-        if not rules.soft:
-            return scores
-        labelled = self._labelled(rules.soft[0].scope, rows)
-        rows = rows[labelled]
-        crowding = np.zeros(len(rows))
-        for rule in rules.soft:
-            column = self.nodes.label(rule.scope.topology_key)
-            codes = column.codes[rows]
-            if rule.scope.topology_key == HOSTNAME_LABEL:
-                counts, domains = self.cluster.counts.matching(rule.query)[rows], len(rows)
-            else:
-                per_domain, candidates = self._per_domain(rule), np.bincount(codes, minlength=len(column.values))
-                if blank := column.code(""):  # upstream takes a missing label and an empty one for the same domain
-                    for tally in (per_domain, candidates):
-                        tally[blank], tally[MISSING] = tally[blank] + tally[MISSING], 0
-                counts, domains = per_domain[codes], int(np.count_nonzero(candidates))
-            crowding += (counts * math.log(domains + 2) + (rule.constraint.max_skew - 1)) * (codes != MISSING)
-        scores[labelled] = round_half_up(crowding)
+        if labelled.any():
+            scores[labelled] = self.score(rules, rows[labelled])
         return scores
 
+    def _crowding(self, rule: Rule, rows: Rows) -> NDArray[np.float64]:
+        column, tolerance = self.nodes.label(rule.scope.topology_key), rule.constraint.max_skew - 1
+        if rule.scope.topology_key == HOSTNAME_LABEL:
+            per_node = self.cluster.counts.matching(rule.query).take(rows) * math.log(len(rows) + 2) + tolerance
+            return per_node if column.complete else per_node * (column.codes.take(rows) != MISSING)
+        codes, (counts, _) = column.codes.take(rows), self._count(rule, column)
+        is_candidate = np.zeros(len(counts), bool)
+        is_candidate[codes] = True
+        if blank := column.code(""):  # upstream takes a missing label and an empty one for the same domain
+            for tally in (counts, is_candidate):
+                tally[blank], tally[MISSING] = tally[blank] + tally[MISSING], 0
+        per_domain = counts * math.log(np.count_nonzero(is_candidate) + 2) + tolerance
+        per_domain[MISSING] = 0
+        return per_domain.take(codes)
+
     def normalize_score(self, scores: Ints) -> Ints:
-        labelled: Mask = scores != _UNLABELLED
-        most = highest(scores)
-        if most <= 0:
-            return MAX_SCORE * labelled.astype(np.int64)
-        return MAX_SCORE * (most + lowest(scores[labelled]) - scores) // most * labelled
+        least, most = lowest(scores), highest(scores)
+        if least != _UNLABELLED:
+            return (most + least - scores) * MAX_SCORE // most if most else np.full(len(scores), MAX_SCORE)
+        normal, labelled = np.zeros(len(scores), np.int64), scores != _UNLABELLED
+        if most != _UNLABELLED:
+            normal[labelled] = self.normalize_score(scores[labelled])
+        return normal
 
     def minds(self, rules: Rules, other: Pod) -> bool:
         return any(selects(rule.query, other) for rule in rules.hard)
@@ -206,8 +207,8 @@ class PodTopologySpread(Plugin[Rules]):
         row, advice = rows[0], []
         for rule in rules.hard:
             key = rule.scope.topology_key
-            column, per_domain = self.nodes.label(key), self._per_domain(rule)
-            code, fewest = column.codes[row], self._fewest(rule, per_domain)
+            column = self.nodes.label(key)
+            code, (per_domain, fewest) = column.codes[row], self._count(rule, column)
             if code == MISSING:
                 advice.append(f"{self.nodes.name(row)} has no label {key}")
             elif per_domain[code] + rule.counts_itself - fewest > rule.constraint.max_skew:

@@ -48,7 +48,7 @@ class Result:
                 self.values[key][step.name] = status(answer)
                 if isinstance(answer, Only):
                     self.values["prefilter-result"][step.name] = sorted(answer.names)
-        for name, points in hearing.remote_scores() if scores else ():
+        for name, points in hearing.remote_scores().items() if scores else ():
             if name != Extender.__name__:
                 scores[name] = points // attempt.profile.weights[name], points
         rows, self.node_count = _ranked(attempt, chosen, [final for _, final in scores.values()])

@@ -200,9 +200,7 @@ def test_kept_scores_match_a_plain_recomputation(seed):
         attempt = Attempt(core.policy.profiles["berth"], parse(new))
         if len(attempt.feasible) > 1 and packed(core):
             expected = recomputed(core, dict(attempt.pod.spec.requests.amounts), attempt.feasible.tolist())
-            assert dict(attempt.scores())["GpuPacking"].tolist() == pytest.approx(
-                expected, abs=4
-            )  # a point of rounding
+            assert attempt.scores()["GpuPacking"].tolist() == pytest.approx(expected, abs=4)  # a point of rounding
             compared += 1
         outcomes(core)
     assert compared > 50
