@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections import Counter
-from dataclasses import replace
 from typing import Protocol
 
 import structlog
@@ -97,7 +96,7 @@ class Informer:
                     continue
                 self.current, self.current_since = False, None
                 expired = error.status == 410 or "Too large resource version" in str(error)
-                if self._may_give_up and not (expired or (error.status and error.passing)):
+                if self._may_give_up and not (self._has_worked or expired or (error.status and error.passing)):
                     raise
                 if expired:
                     self.version = ""
@@ -132,7 +131,7 @@ class Informer:
         self.calls["List"] += 1
         vanished = dict(self._known)
         self._served = await served(self._client, self.kind)
-        async for items, version in list_pages(self._client, replace(self._served, older_version="")):  # noqa: B007 (the last page's is kept)
+        async for items, version in list_pages(self._client, self._served):  # noqa: B007 (the last page's is kept)
             for raw in items:
                 if subject := self._read(raw)[0]:
                     vanished.pop(subject.uid, None)
@@ -148,8 +147,8 @@ class Informer:
             if resumed and self.failing_since and time.monotonic() - self.failing_since > _BRIEF_OUTAGE_SECONDS:
                 self.version = ""
                 return
-            self.current, self.failing_since, self._may_give_up = True, None, False
-            self._has_worked, self.current_since = True, self.current_since or time.monotonic()
+            self.current, self.failing_since, self._has_worked = True, None, True
+            self.current_since = self.current_since or time.monotonic()
             self._set_missing("")
             async for events in batches:
                 for event in events:

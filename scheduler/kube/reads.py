@@ -1,5 +1,6 @@
 """The API's two ways to read a kind: a paged list, and a watch."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -44,27 +45,34 @@ async def _page(client: Client, kind: Kind, query: str) -> _Page:
 
 
 async def served(client: Client, kind: Kind) -> Kind:
-    """In the version that the cluster has."""
+    """In the one version that the cluster has."""
+    if not kind.older_version:
+        return kind
     try:
-        if kind.older_version:
-            await _page(client, kind, "limit=1")
+        await _page(client, kind, "limit=1")
     except ApiError as error:
         if error.status != 404:
             raise
-        return replace(kind, api_version=kind.older_version, older_version="")
-    return kind
+        kind = replace(kind, api_version=kind.older_version)
+    return replace(kind, older_version="")
 
 
 async def list_pages(client: Client, kind: Kind) -> AsyncIterator[tuple[list[Raw], str]]:
     """Each page's objects, with the version at which the whole list was taken."""
     query = {"limit": str(_PAGE_SIZE), "fieldSelector": kind.field_selector}
     kind = await served(client, kind)
-    while True:
-        page = await _page(client, kind, urlencode(query))
-        yield page.items or [], page.metadata.resource_version
-        if not page.metadata.next_page:
-            return
-        query["continue"] = page.metadata.next_page
+    page = await _page(client, kind, urlencode(query))
+    while page.metadata.next_page:
+        # The server prepares the next page while the caller reads this one.
+        following = asyncio.create_task(_page(client, kind, urlencode(query | {"continue": page.metadata.next_page})))
+        try:
+            await asyncio.sleep(0)  # in one turn of the loop the request is made,
+            await asyncio.sleep(0)  # and by the next it has left
+            yield page.items or [], page.metadata.resource_version
+            page = await following
+        finally:
+            following.cancel()
+    yield page.items or [], page.metadata.resource_version
 
 
 async def check_access(client: Client, kind: Kind) -> None:

@@ -50,7 +50,8 @@ class Lag:
             if is_silent:
                 log.warning("watch_silent", kind=POD.name)
                 self._feed.resume_all()  # the others likely share its dead path
-                self._feed.restart(POD, listing=was_silent)
+                if was_silent:
+                    self._feed.restart(POD, listing=True)
             was_silent = is_silent
             if self._feed.current and self.seconds > _HOPELESS_SECONDS:  # as for a pod that can no longer be read
                 self._owed.clear()
