@@ -4,12 +4,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from msgspec import json
-
 from scheduler.autoscale.enforcer import AutoscaleEnforcer
 from scheduler.autoscale.settings import NeonArgs, settle
 from scheduler.model import spelling
-from scheduler.model.documents import split_documents, without_nulls
+from scheduler.model.documents import one_object
 from scheduler.model.errors import InputError
 
 _DEFAULT_PATH = "/etc/scheduler-plugin-config/autoscale-enforcer-config.json"
@@ -27,12 +25,8 @@ def _read(path: str) -> dict[str, Any]:
             data = file.read(_MAX_BYTES + 1)
         if len(data) > _MAX_BYTES:
             raise InputError(f"larger than {_MAX_BYTES:,} bytes")
-        documents = [without_nulls(json.decode(document)) for document in split_documents(data)]
-        if len(documents) != 1 or not isinstance(documents[0], dict):
-            raise InputError(
-                "must hold one JSON object: the value of autoscale-enforcer-config.json in Neon's ConfigMap"
-            )
-        given: dict[str, Any] = spelling.respelled(documents[0], NeonArgs)
+        document = one_object(data, "JSON object: the value of autoscale-enforcer-config.json in Neon's ConfigMap")
+        given: dict[str, Any] = spelling.respelled(document, NeonArgs)
         settle(spelling.convert({"schedulerName": "any"} | given, NeonArgs))  # so that an error names the file
     except OSError as error:
         raise InputError(

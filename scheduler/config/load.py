@@ -22,7 +22,7 @@ from scheduler.config.schema import Configuration, LeaderElection, ProfileConfig
 from scheduler.core.policy import Policy
 from scheduler.framework.remotes import WEBHOOK_PREFIX
 from scheduler.model import spelling
-from scheduler.model.documents import split_documents, without_nulls
+from scheduler.model.documents import one_object, without_nulls
 from scheduler.model.duration import seconds
 from scheduler.model.errors import FieldError, InputError
 
@@ -36,14 +36,10 @@ def parse_configuration(data: bytes, source: str, registry: Registry) -> Configu
     try:
         if len(data) > MAX_BYTES:
             raise InputError(f"larger than {MAX_BYTES:,} bytes")
-        documents = [without_nulls(msgspec.json.decode(document)) for document in split_documents(data)]
-        if len(documents) != 1 or not isinstance(documents[0], dict):
-            raise InputError(
-                "must hold one KubeSchedulerConfiguration; `berth config default` prints one to start from"
-            )
-        if (kind := documents[0].get("kind")) not in (None, "KubeSchedulerConfiguration"):
+        document = one_object(data, "KubeSchedulerConfiguration; `berth config default` prints one to start from")
+        if (kind := document.get("kind")) not in (None, "KubeSchedulerConfiguration"):
             raise FieldError("kind", f"must be KubeSchedulerConfiguration, not {kind}")
-        config = _with_defaults(spelling.convert(documents[0], Configuration))
+        config = _with_defaults(spelling.convert(document, Configuration))
         _check(config)
         config = replace(config, profiles=tuple(_completed(config, registry)))
         build_policy(config, registry, Cluster())

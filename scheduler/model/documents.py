@@ -57,6 +57,14 @@ def split_documents(data: bytes) -> list[msgspec.Raw]:
         raise InputError(f"nested deeper than {MAX_DEPTH} levels") from None
 
 
+def one_object(data: bytes, wanted: str) -> dict[str, Any]:
+    """The only document, without its nulls. `wanted` completes the error's "must hold one"."""
+    match [without_nulls(msgspec.json.decode(document)) for document in split_documents(data)]:
+        case [dict(document)]:
+            return document
+    raise InputError(f"must hold one {wanted}")
+
+
 def without_nulls(value: Any) -> Any:
     """Kubernetes treats a null field as an absent one."""
     if isinstance(value, dict):

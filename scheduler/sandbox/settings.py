@@ -1,13 +1,13 @@
 """How a sandbox starts. The simulator's own `SimulatorConfiguration` can say most of it."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from msgspec import Meta, Struct, json
+from msgspec import Meta, Struct
 
 from scheduler.kube.credentials import Target
 from scheduler.model import spelling, wire
-from scheduler.model.documents import split_documents, without_nulls
+from scheduler.model.documents import one_object
 from scheduler.model.errors import InputError
 from scheduler.model.selectors import EVERYTHING, Selector
 from scheduler.offline import files
@@ -44,10 +44,7 @@ def read_simulator_configuration(path: str) -> SimulatorConfiguration:
     """Its addresses of etcd and the API server, and any other key, are ignored."""
     data = files.read(path, 2**20)
     try:
-        documents: list[Any] = [without_nulls(json.decode(each)) for each in split_documents(data)]
-        if len(documents) != 1 or not isinstance(documents[0], dict):
-            raise InputError("must hold one SimulatorConfiguration")
-        given = spelling.respelled(documents[0], SimulatorConfiguration)
+        given = spelling.respelled(one_object(data, "SimulatorConfiguration"), SimulatorConfiguration)
         spelling.check_near_misses(given, SimulatorConfiguration)
         return spelling.convert(
             spelling.respelled(given, SimulatorConfiguration, drop_unknown=True), SimulatorConfiguration

@@ -7,7 +7,7 @@ from typing import Any
 from aiohttp import web
 from msgspec import DecodeError, Raw, json
 
-from scheduler.model.documents import split_documents, without_nulls
+from scheduler.model.documents import one_object
 from scheduler.model.errors import BerthError, FieldError, InputError
 from scheduler.model.kinds import KINDS, READ_OFFLINE
 from scheduler.offline.defaults import Manifest
@@ -37,13 +37,9 @@ def routes(sandbox: Sandbox) -> list[web.RouteDef]:
 async def document_in(request: web.Request, status: int) -> Manifest:
     """JSON or YAML."""
     try:
-        documents = await asyncio.to_thread(split_documents, await request.read())
-        document = without_nulls(json.decode(documents[0])) if len(documents) == 1 else None
+        return await asyncio.to_thread(one_object, await request.read(), "object")
     except (InputError, DecodeError, RecursionError) as error:
         raise HttpError(status, error) from None
-    if not isinstance(document, dict):
-        raise HttpError(status, "the body must be one object")
-    return document
 
 
 def refuse_if_any(problems: list[str], status: int) -> None:
