@@ -129,7 +129,12 @@ def test_each_alert_has_its_fault_and_each_panel_its_series(plane, proxy, tmp_pa
             binding.hold.set()
             rise()
             proxy.blind = False
+
+            rise = expect("BerthStalled")
+            plane.create([node("roomy", cpu="16")])  # which wakes the huge pod, while deciding waits for the list
+            rise()
             relist.set()
+            wait_for(lambda: "BerthStalled" not in active(), "the alert to clear")
 
             rise = expect("BerthNoMetrics", "BerthReplicaDown")
         rise()

@@ -19,6 +19,14 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No replica of berth leads, so it places no pod.
+      - alert: BerthStalled
+        expr: |-
+          sum by (job, namespace) (scheduler_pending_pods{ {{- $ours }}, queue="active"}) > 0
+          and sum by (job, namespace) (irate(scheduler_schedule_attempts_total{ {{- $ours -}} }[5m])) == 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: berth leads and pods are ready to be tried, but no attempt ends.
       - alert: BerthReplicaDown
         expr: |-
           up{ {{- $ours -}} } == 0
