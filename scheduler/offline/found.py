@@ -110,10 +110,13 @@ def objects_in(raw: Raw, file: str, position: str, implied_kind: str, problems: 
             yield from objects_in(item, file, f"{position}, {key}[{index}]", item_kind, problems)
     if lists:
         return
+    is_named = head.metadata and (head.metadata.name or head.metadata.generate_name)
     if not known and "".join(filter(str.isalnum, normalize("NFKC", kind))).casefold() in _FOLDED_KINDS:
         problem = f"unknown kind {kind!r}" if kind else "is missing"
         problems.append(f"{file}: {position}: kind: {problem}{did_you_mean(kind, READ_OFFLINE)}")
-    elif known and not (head.metadata and (head.metadata.name or head.metadata.generate_name)):
+    elif head.items and not is_named:
+        problems.append(f"{file}: {position}: kind: {kind!r} has items, which only a List can")
+    elif known and not is_named:
         problems.append(f"{file}: {position}: metadata.name: is missing from this {kind}")
     elif (ours := kind_of(kind, head.api_version)) and _is_of_another_shape(ours, head.api_version):
         problems.append(f"{file}: {position}: apiVersion: {head.api_version} is not read; use {ours.api_version}")

@@ -93,6 +93,7 @@ def test_a_bad_file_is_named_in_one_line(content, error, tmp_path):
         "an operator": (pod("bad", tolerations=[{"operator": "exists"}]), 'did you mean "Exists"?'),
         "a node": (node("bad", cpu="lots"), "Node bad: status.allocatable.cpu: 'lots'"),
         "a kind": (pod("bad") | {"kind": "pod"}, "items[1]: kind: unknown kind 'pod'; did you mean \"Pod\"?"),
+        "a list's kind": ({"kind": "list", "items": [pod("lost")]}, "items[1]: kind: 'list' has items"),
         "no name": ({"kind": "Pod", "spec": {}}, "items[1]: metadata.name: is missing"),
     },
 )
