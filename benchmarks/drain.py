@@ -1,7 +1,6 @@
 """Drains the same backlog with kube-scheduler and with berth, in turns, each time on a fresh real API server."""
 
 import argparse
-import json
 import sys
 import time
 from collections import Counter
@@ -14,13 +13,12 @@ from typing import NamedTuple
 
 import yaml
 
-from benchmarks.harness import usage
+from benchmarks.harness import berth_command, configuration, kube_scheduler_command, usage
 from benchmarks.workloads import BARE, NAMESPACE, URGENT, WITHOUT_RULE, WORKLOADS, Workload
 from scheduler.cli.text import show, table
 from scheduler.model.kinds import DEVICE_CLAIM
 from scheduler.model.quantity import parse_milli
 from scheduler.model.rules import ZONE_LABEL
-from scheduler.sandbox import binaries
 from scheduler.sandbox.control_plane import ControlPlane, control_plane
 from scheduler.sandbox.processes import free_ports, running
 from scheduler.testing import Manifest, namespace, node, pod, service
@@ -67,35 +65,23 @@ def measure(scheduler: str, workload: Workload) -> Run:
 def _command(scheduler: str, plane: ControlPlane, workload: Workload, server: str) -> list[str | Path]:
     if scheduler == BARE:
         return [sys.executable, "-m", "benchmarks.bare_binder", plane.kubeconfig]
-    profile, extenders = {"schedulerName": "berth"}, []
+    asked = {"urlPrefix": server, "nodeCacheCapable": True}
+    extenders = [asked | {"filterVerb": "keep-all"}] if workload.extender else []
+    if scheduler == "kube-scheduler":
+        rule = {"filterVerb": "extender/filter", "prioritizeVerb": "extender/prioritize", "weight": 1}
+        return kube_scheduler_command(plane, "berth", extenders=[asked | rule] if workload.rule else extenders)
+    profile = {"schedulerName": "berth"}
     if workload.packs and scheduler == "berth":
         profile |= yaml.safe_load((Path(__file__).parents[1] / "config/gpu-packing.yaml").read_text())["profiles"][0]
-    if workload.extender:
-        extenders = [{"urlPrefix": server, "filterVerb": "keep-all", "nodeCacheCapable": True}]
-    elif workload.rule and scheduler == "kube-scheduler":
-        verbs = {"filterVerb": "extender/filter", "prioritizeVerb": "extender/prioritize"}
-        extenders = [{"urlPrefix": server, **verbs, "weight": 1, "nodeCacheCapable": True}]
-    elif workload.rule and scheduler == "berth":
+    if workload.rule and scheduler == "berth":
         profile["plugins"] = {"multiPoint": {"enabled": [{"name": workload.rule}]}}
         if workload.rule.startswith("Webhook/"):
             paths = {"filterPath": "webhook/filter", "scorePath": "webhook/score"}
             spec = {"payloadVersions": ["v1alpha1"], "urlPrefix": server, **paths}
             profile["pluginConfig"] = [{"name": workload.rule, "args": spec}]
-    config = {
-        "apiVersion": "kubescheduler.config.k8s.io/v1",
-        "kind": "KubeSchedulerConfiguration",
-        "clientConnection": {"kubeconfig": str(plane.kubeconfig)},
-        "profiles": [profile],
-        "extenders": extenders,
-    }
-    if scheduler == "kube-scheduler":
-        command = [binaries.find("kube-scheduler"), "--secure-port=0"]
-        config["clientConnection"] |= {"qps": 5000, "burst": 5000}
-    else:
-        command = [Path(sys.executable).with_name("berth"), "run", "--listen=127.0.0.1:0"]
-        command += [f"--plugin={Path(__file__).with_name('price_rule.py')}"] if workload.rule else []
-    (plane.folder / "config.json").write_text(json.dumps(config))
-    return [*command, f"--config={plane.folder / 'config.json'}"]
+    plugins = [f"--plugin={Path(__file__).with_name('price_rule.py')}"] if workload.rule else []
+    config = configuration(plane, "berth", profiles=[profile], extenders=extenders)
+    return berth_command(plane, f"--config={config}", *plugins)
 
 
 def _churn(plane: ControlPlane) -> Iterator[None]:

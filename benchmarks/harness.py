@@ -8,7 +8,7 @@ import sys
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 from urllib.request import urlopen
@@ -44,22 +44,28 @@ def configuration(plane: ControlPlane, name: str, **fields: object) -> Path:
     return path
 
 
+def berth_command(plane: ControlPlane, *arguments: str, port: int = 0) -> list[str | Path]:
+    return [BERTH, "run", f"--kubeconfig={plane.kubeconfig}", f"--listen=127.0.0.1:{port}", *arguments]
+
+
+def kube_scheduler_command(plane: ControlPlane, name: str, **fields: object) -> list[str | Path]:
+    """With its rate limit lifted."""
+    lifted = {"clientConnection": {"qps": 5000, "burst": 5000}, "leaderElection": {"leaderElect": False}}
+    config = configuration(plane, name, **lifted, **fields)
+    return [binaries.find("kube-scheduler"), "--secure-port=0", f"--config={config}"]
+
+
 @contextmanager
 def berth(plane: ControlPlane, *arguments: str, prefix: tuple[str, ...] = ()) -> Iterator[Replica]:
     (port,) = free_ports(1)
-    command = [*prefix, BERTH, "run", f"--kubeconfig={plane.kubeconfig}", f"--listen=127.0.0.1:{port}", *arguments]
+    command = [*prefix, *berth_command(plane, *arguments, port=port)]
     with running(command, plane.folder / f"berth-{port}.log") as process:
         wait_for(Replica(process, port).is_ready, "berth to be ready", 300)
         yield Replica(process, port)
 
 
-@contextmanager
-def kube_scheduler(plane: ControlPlane, name: str) -> Iterator[subprocess.Popen]:
-    """With its rate limit lifted."""
-    lifted = {"clientConnection": {"qps": 5000, "burst": 5000}, "leaderElection": {"leaderElect": False}}
-    command = [binaries.find("kube-scheduler"), "--secure-port=0", f"--config={configuration(plane, name, **lifted)}"]
-    with running(command, plane.folder / f"{name}.log") as process:
-        yield process
+def kube_scheduler(plane: ControlPlane, name: str) -> AbstractContextManager[subprocess.Popen]:
+    return running(kube_scheduler_command(plane, name), plane.folder / f"{name}.log")
 
 
 def usage(pid: int) -> tuple[float, float]:

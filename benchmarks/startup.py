@@ -7,7 +7,7 @@ from statistics import median
 
 from msgspec import json
 
-from benchmarks.harness import BERTH, kube_scheduler, usage, wait_until_bound
+from benchmarks.harness import berth_command, kube_scheduler_command, usage, wait_until_bound
 from benchmarks.workloads import NAMESPACE, WORKLOADS
 from scheduler.cli.text import show, table
 from scheduler.kube.client import Client
@@ -59,8 +59,8 @@ def measure(plane: ControlPlane, who: str, probe: Manifest) -> tuple[float, floa
         asyncio.run(_download(plane))
         return time.monotonic() - started, 0
     plane.create([probe])
-    command = [BERTH, "run", f"--kubeconfig={plane.kubeconfig}", "--listen=127.0.0.1:0"]
-    with running(command, plane.folder / "berth.log") if who == "berth" else kube_scheduler(plane, "berth") as process:
+    command = berth_command(plane) if who == "berth" else kube_scheduler_command(plane, "berth")
+    with running(command, plane.folder / f"{who}.log") as process:
         wait_until_bound(plane, probe, 600)
         result = time.monotonic() - started, usage(process.pid)[1]
         process.terminate()  # which frees the Lease
