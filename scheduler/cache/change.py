@@ -2,7 +2,8 @@
 
 from collections.abc import Hashable
 from enum import Flag, auto
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from scheduler.model.objects import Node, Pod, Record
 
@@ -41,7 +42,7 @@ class On(Flag):
     AssignedPod = AssignedPodAdd | AssignedPodDelete | AssignedPodUpdate
 
 
-class Change(NamedTuple):
+class Change(Struct, frozen=True, gc=False):
     what: On
     row: int = -1  # of the node that it happened on
     old_pod: Pod | None = None

@@ -7,7 +7,7 @@ from scheduler.cache.matching import repelled
 from scheduler.cache.nodes import NodeTable
 from scheduler.model.objects import Pod
 
-_HARMLESS = On.AssignedPodUpdateAnnotation | On.NodeUpdateAnnotation
+_HARMLESS = (On(0), On.AssignedPodUpdateAnnotation, On.NodeUpdateAnnotation)  # a tuple, since a Flag's & is slow
 _BURST_GAP_SECONDS = 0.25
 _UNSEEN_PODS = 2  # how many a rival may be binding to one node
 
@@ -22,7 +22,7 @@ class Rivals:
     def disturbing(self, changes: list[Change]) -> list[Change]:
         """The watch's echo of our own binding changes nothing, so these are someone else's doing."""
         for change in changes:
-            if change.row >= 0 and change.what & ~_HARMLESS:
+            if change.row >= 0 and change.what not in _HARMLESS:
                 self.disturbances += 1
                 self._disturbed[change.row] = self.disturbances
         return changes

@@ -55,7 +55,8 @@ def parse_pod(pod: wire.Pod) -> Pod:
             preempted = (each.status, each.reason) == ("True", "PreemptionByScheduler")
         elif each.type == "PodResizePending":
             resize_infeasible = each.reason == "Infeasible"
-    controller, owners, daemon = None, list[wire.Owner](), False
+    controller, daemon = None, False
+    owners: list[wire.Owner] = []
     for owner in meta.owner_references:
         if owner.controller and (owner.api_version, owner.kind) in _CONTROLLERS:
             controller = intern(owner.kind), intern(owner.name)
