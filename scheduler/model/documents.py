@@ -83,9 +83,24 @@ def _json_documents(text: str) -> list[msgspec.Raw]:
     return documents
 
 
+class _Loader(yaml.CSafeLoader):
+    """As kubectl, it leaves as text what YAML 1.1 takes for a date, for a number in base 60 (`22:22`), or for `=`."""
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        if not isinstance(node, yaml.ScalarNode):
+            return super().construct_object(node, deep)
+        kind = node.tag.removeprefix("tag:yaml.org,2002:")
+        if kind in ("str", "timestamp", "value", "merge") or (kind in ("int", "float") and ":" in node.value):
+            return node.value
+        try:
+            return super().construct_object(node, deep)
+        except LookupError:  # PyYAML trusts an explicit tag
+            raise InputError(f"{_place(node.start_mark)}: {node.value!r} is not a valid {kind}") from None
+
+
 def _yaml_documents(text: str) -> list[msgspec.Raw]:
     _check_structure(text)
-    documents = yaml.load_all(text, Loader=yaml.CSafeLoader)
+    documents = yaml.load_all(text, Loader=_Loader)
     return [msgspec.Raw(msgspec.json.encode(document)) for document in documents if document is not None]
 
 
