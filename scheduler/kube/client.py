@@ -15,6 +15,7 @@ import msgspec
 
 from scheduler.kube.connection import Connection
 from scheduler.kube.credentials import Credentials, Target
+from scheduler.model import nesting
 from scheduler.model.calls import ApiError
 from scheduler.model.errors import BerthError
 from scheduler.version import __version__
@@ -79,7 +80,7 @@ class Client:
 
     async def decoded(self, shape: type[T], method: str, path: str, body: object = None) -> T:
         try:
-            return msgspec.json.decode(await self.request(method, path, body), type=shape)
+            return nesting.decode(await self.request(method, path, body), shape)
         except msgspec.DecodeError:
             raise ApiError(
                 0, f"{self.credentials.address} does not answer as an API server; check the address"

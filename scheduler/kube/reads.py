@@ -10,6 +10,7 @@ from msgspec import DecodeError, Raw, Struct, field, json
 
 from scheduler.kube.client import Client, Status
 from scheduler.kube.connection import watch_seconds
+from scheduler.model import nesting
 from scheduler.model.calls import ApiError
 from scheduler.model.kinds import Kind
 
@@ -29,9 +30,6 @@ class _Page(Struct):
 class WatchEvent(Struct, gc=False):
     type: str
     object: Raw
-
-
-_decode_event = json.Decoder(WatchEvent).decode
 
 
 async def _page(client: Client, kind: Kind, query: str) -> _Page:
@@ -104,7 +102,7 @@ async def _batches(read: Callable[[], Awaitable[bytes]]) -> AsyncIterator[list[W
     while chunk := await read():
         *lines, partial = (partial + chunk).split(b"\n")
         try:
-            events = list(map(_decode_event, lines))
+            events = nesting.decode(b"[%b]" % b",".join(lines), list[WatchEvent])
         except DecodeError:
             raise ApiError(0, "the watch sent something other than an event") from None
         for event in events:

@@ -26,9 +26,8 @@ from scheduler.live.feed import Feed
 from scheduler.live.lag import Lag
 from scheduler.live.metrics import Metrics
 from scheduler.live.reporter import Reporter
-from scheduler.model import wire
+from scheduler.model import nesting, wire
 from scheduler.model.calls import ApiError
-from scheduler.model.kinds import POD
 from scheduler.model.objects import Pod
 from scheduler.remote.transport import RemoteError
 
@@ -309,7 +308,7 @@ class Binder:
     async def _look(self, bind: Bind, failure: Exception) -> bool | None:
         """`_bind`'s answer, read from the server; None if the server does not say."""
         try:
-            pod: wire.Pod = POD.decoder.decode(await self._writer.request("GET", bind.pod.path))
+            pod = nesting.decode(await self._writer.request("GET", bind.pod.path), wire.Pod)
         except ApiError as error:
             return False if (error.status, error.about) == (404, bind.pod.name) else None
         if pod.metadata.uid == bind.pod.uid and not pod.spec.node_name:

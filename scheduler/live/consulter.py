@@ -62,9 +62,9 @@ class Consulter:
             return original
         try:
             async with self._fetches:
-                fetched = await self._client.request("GET", pod.path)
+                fetched = await self._client.decoded(Raw, "GET", pod.path)
             if json.decode(fetched, type=wire.Object).metadata.uid == pod.uid:
-                return Raw(fetched)
+                return fetched
         except ApiError as error:
             if error.status != 404:
                 raise

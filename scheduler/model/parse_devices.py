@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import ValidationError, convert, json
 
-from scheduler.model import spelling, wire
+from scheduler.model import nesting, spelling, wire
 from scheduler.model import wire_devices as shapes
 from scheduler.model.devices import (
     FINALIZER,
@@ -122,6 +122,8 @@ def _allocation(given: shapes.Allocation) -> Allocation:
 def parse_claim_spec(text: bytes) -> ClaimSpec:
     """A spec that cannot be read stops only its own allocation: the devices that the claim has still count."""
     try:
+        if nesting.CUT in text:  # the driver would get other parameters than were written
+            raise FieldError("devices.config", "is nested too deeply")
         devices = spelling.convert(json.decode(text), shapes.ClaimSpec).devices
         requests = tuple(_options(each, f"devices.requests[{n}]") for n, each in enumerate(devices.requests or ()))
         if (least := sum(min(each.count or 1 for each in options) for options in requests)) > MOST_DEVICES:

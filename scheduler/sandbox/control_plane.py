@@ -77,7 +77,7 @@ class ControlPlane:
 
     def request(self, method: str, path: str, body: object = None) -> Any:
         """As the administrator. Raises `ApiError`."""
-        return json.decode(self._loop.run(self._client.request(method, path, body)))
+        return self._loop.run(self._client.decoded(object, method, path, body))
 
     def create(self, manifests: Iterable[Manifest], connections: int = 1) -> None:
         """Objects of the kinds that scheduling reads. With one connection, they are created in order."""
