@@ -12,7 +12,7 @@ import time
 from base64 import b64encode
 from contextlib import suppress
 
-from httptools import HttpParserError, HttpResponseParser
+from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 from yarl import URL
 
 from scheduler.kube.credentials import Credentials
@@ -45,6 +45,7 @@ class Connection:
         self._parser = HttpResponseParser(self)
         self._body: list[bytes] = []
         self._reusable_until = 0.0
+        self._framed = False  # otherwise the body ends with the connection
         self.status = 0
         self.retry_after = b""
         self.complete = False
@@ -92,6 +93,7 @@ class Connection:
     async def send(self, request: bytes) -> None:
         """Returns once the reply's status is known."""
         self.status, self.retry_after, self.complete, self._reusable_until = 0, b"", False, 0
+        self._framed = False
         self._writer.write(request)
         while not self.status:
             await self._receive()
@@ -119,10 +121,13 @@ class Connection:
         finally:
             alarm.cancel()
         if not data:
-            raise ConnectionError("it closed the connection")
+            if self._framed or not self.status:
+                raise ConnectionError("it closed the connection")
+            self.complete = True  # httptools has no way to tell the parser
+            return
         try:
             self._parser.feed_data(data)
-        except HttpParserError:
+        except (HttpParserError, HttpParserUpgrade):
             raise ConnectionError("its reply is not HTTP") from None
 
     def _give_up(self) -> None:
@@ -131,16 +136,20 @@ class Connection:
     # The parser calls these.
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        if name.lower() == b"retry-after":
+        name = name.lower()
+        if name in (b"content-length", b"transfer-encoding"):
+            self._framed = True
+        elif name == b"retry-after":
             self.retry_after = value
 
     def on_headers_complete(self) -> None:
-        self.status = self._parser.get_status_code()
+        if (status := self._parser.get_status_code()) >= 200:  # a 1xx only precedes the reply
+            self.status = status
 
     def on_body(self, body: bytes) -> None:
         self._body.append(body)
 
     def on_message_complete(self) -> None:
-        self.complete = True
-        if self._parser.should_keep_alive():
+        self.complete = bool(self.status)
+        if self.complete and self._parser.should_keep_alive():
             self._reusable_until = time.monotonic() + _IDLE_SECONDS

@@ -75,7 +75,7 @@ class StaticPods:
             self._accept("http", "--manifest-url", bytes(data))
         except InputError as error:
             self._note("--manifest-url", str(error))
-        except (aiohttp.ClientError, TimeoutError) as error:  # whose text may hold the URL's credentials
+        except (aiohttp.ClientError, TimeoutError, ValueError) as error:  # whose text may hold the URL's credentials
             self._note("--manifest-url", f"--manifest-url: {getattr(error, 'status', None) or type(error).__name__}")
 
     async def reconcile(self, nodes: dict[str, HollowNode]) -> None:

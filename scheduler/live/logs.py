@@ -1,5 +1,6 @@
 """Logs on standard error: readable on a terminal, and one JSON object per line elsewhere."""
 
+import json
 import logging
 import sys
 from typing import Any
@@ -26,7 +27,10 @@ def configure(level: str) -> None:
 
 
 def _as_json(_logger: object, _method: str, fields: dict[str, Any]) -> str:
-    return msgspec.json.encode(fields, enc_hook=str).decode()
+    try:
+        return msgspec.json.encode(fields, enc_hook=str).decode()
+    except UnicodeEncodeError:  # a file's name that is not UTF-8 holds lone surrogates
+        return json.dumps(fields, default=str)
 
 
 class _Forward(logging.Handler):

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 import aiohttp
 from msgspec import DecodeError, json
 
-from scheduler.framework.faults import MOST_QUOTED
+from scheduler.framework.faults import quoted
 from scheduler.model.endpoints import Endpoint
 from scheduler.model.errors import InputError
 
@@ -76,7 +76,7 @@ class Transport:
             problem = str(cause) if isinstance(cause, RemoteError | InputError) else f"its reply is malformed: {cause}"
             title = f"extender {call.name}" if call.kind == "extender" else call.name
             kind = NoAnswerError if isinstance(cause, NoAnswerError) else RemoteError
-            error = kind(f"{title} failed to {call.stage}: {problem[:MOST_QUOTED]}")
+            error = kind(f"{title} failed to {call.stage}: {quoted(problem)}")
             self._record(call, time.monotonic() - started, error)
             raise error from None
         self._record(call, time.monotonic() - started, None)
@@ -118,7 +118,7 @@ class Transport:
         except aiohttp.ClientConnectorError as error:  # whose own text holds an object's address in memory
             cause = getattr(error, "certificate_error", None) or error.os_error
             raise NoAnswerError(f"cannot connect to {error.host}:{error.port}: {cause}") from None
-        except (aiohttp.ClientError, OSError) as error:
+        except (aiohttp.ClientError, OSError, ValueError) as error:  # the last for a host or login it cannot encode
             raise NoAnswerError(str(error) or type(error).__name__) from None
 
 

@@ -1,0 +1,89 @@
+"""What HTTP allows a server, or a proxy before it, to answer."""
+
+import asyncio
+import json
+from contextlib import asynccontextmanager
+
+import pytest
+import uvloop
+
+from scheduler.kube.client import Client
+from scheduler.kube.credentials import Target
+from scheduler.live import logs
+from scheduler.model.calls import ApiError
+from scheduler.model.endpoints import Endpoint
+from scheduler.remote.transport import Call, RemoteError, Transport
+from tests.support.cli import save
+from tests.support.tables import cases
+
+OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n"
+
+
+@asynccontextmanager
+async def answering(*parts):
+    """Sends each part on its own, and closes."""
+
+    async def answer(reader, writer):
+        await reader.read(9999)
+        for part in parts:
+            writer.write(part.replace(b"ADDRESS", address.encode()))
+            await asyncio.sleep(0.02)
+        writer.close()
+
+    async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
+        address = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        yield f"http://{address}"
+
+
+@cases(
+    ("parts", "outcome"),
+    {
+        "a refusal after a 100": ([b"HTTP/1.1 100 Continue\r\n\r\n", OK.replace(b"200", b"409"), b"{}"], 409),
+        "a body after a 103": ([b"HTTP/1.1 103 Early Hints\r\n\r\n" + OK, b"{}"], b"{}"),
+        "another protocol": ([b"HTTP/1.1 101 Switching\r\nConnection: upgrade\r\nUpgrade: h2c\r\n\r\n"], 0),
+        "a body that the close ends": ([b"HTTP/1.0 200 OK\r\n\r\n{", b"}"], b"{}"),
+        "a refusal that the close ends": ([b"HTTP/1.0 403 Forbidden\r\n\r\nno"], 403),
+        "less than its length": ([OK, b"{"], 0),
+        "no last chunk": ([b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n"], 0),
+        "nothing": ([], 0),
+    },
+)
+def test_the_api_client_gives_the_body_or_the_final_status(parts, outcome, tmp_path):
+    async def ask():
+        async with answering(*parts) as url:
+            config = {
+                "current-context": "c",
+                "contexts": [{"name": "c", "context": {"cluster": "c"}}],
+                "clusters": [{"name": "c", "cluster": {"server": url}}],
+            }
+            async with Client(Target(str(save(tmp_path / "kubeconfig", config)))) as client:
+                try:
+                    return await client.request("GET", "/")
+                except ApiError as error:
+                    return error.status
+
+    assert uvloop.run(ask()) == outcome
+
+
+@cases(
+    ("location", "problem"),
+    {
+        "a login that cannot be sent": (b"http://a%3Ab:c@ADDRESS/", "not allowed in login"),
+        "not UTF-8": (b"ftp://ADDRESS/\xff", r"ftp://.*/\?$"),
+    },
+)
+def test_a_webhook_s_bad_redirect_fails_the_call_in_words_that_can_be_sent(location, problem):
+    async def ask():
+        transport = Transport()
+        async with answering(b"HTTP/1.1 307 Moved\r\nContent-Length: 0\r\nLocation: %b\r\n\r\n" % location) as url:
+            try:
+                await transport.post(Call("webhook", "w", "filter", Endpoint(url), "filter"), {}, bytes)
+            finally:
+                await transport.aclose()
+
+    with pytest.raises(RemoteError, match=problem):
+        uvloop.run(ask())
+
+
+def test_a_name_that_is_not_utf_8_can_be_logged():
+    assert json.loads(logs._as_json(None, "", {"file": "caf\udce9"})) == {"file": "caf\udce9"}
