@@ -5,12 +5,15 @@ compression) the API does not need.
 """
 
 import asyncio
+import logging
 import random
+import re
 import socket
 import struct
 import time
 from base64 import b64encode
 from contextlib import suppress
+from functools import lru_cache
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 from yarl import URL
@@ -34,6 +37,14 @@ _KEEP_ALIVE = [
 def watch_seconds() -> int:
     """A kind that does not change gets no bookmarks, so only the watch's end shows that the server is still there."""
     return int(_SILENCE_SECONDS * random.uniform(0.6, 0.9))
+
+
+@lru_cache(maxsize=256)
+def _warn_once(header: bytes) -> None:
+    """Of a deprecated API, an unknown field, or an admission policy. Codes other than 299 come from caches."""
+    for text in re.findall(r'299 \S+ "((?:[^"\\]|\\.)*)"', header.decode(errors="replace")):
+        # Not structlog, which one-shot commands leave writing to standard output.
+        logging.getLogger("kube-apiserver").warning("the API server warns: %s", re.sub(r"\\(.)", r"\1", text))
 
 
 class Connection:
@@ -141,6 +152,8 @@ class Connection:
             self._framed = True
         elif name == b"retry-after":
             self.retry_after = value
+        elif name == b"warning":
+            _warn_once(value)
 
     def on_headers_complete(self) -> None:
         if (status := self._parser.get_status_code()) >= 200:  # a 1xx only precedes the reply
