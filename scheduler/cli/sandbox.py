@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +10,7 @@ import typer
 
 from scheduler.cli.options import FILES, Config, Context, Kubeconfig, LogLevel, Plugins, plain_errors
 from scheduler.cli.text import complain, show
-from scheduler.model.errors import InputError
+from scheduler.model.errors import InputError, the_extra
 
 
 def sandbox(
@@ -49,7 +50,6 @@ def sandbox(
     from scheduler.live import logs
     from scheduler.model.parse_rules import parse_selector
     from scheduler.model.selectors import Selector
-    from scheduler.sandbox import main
     from scheduler.sandbox.settings import Settings, SimulatorConfiguration, read_simulator_configuration
 
     def ready(address: str, path: Path) -> None:
@@ -58,6 +58,10 @@ def sandbox(
 
     logs.configure(log_level.value)
     with plain_errors():
+        if not find_spec("cryptography"):
+            raise InputError(f"the sandbox needs {the_extra('sandbox')}")
+        from scheduler.sandbox import main
+
         theirs = read_simulator_configuration(simulator_config) if simulator_config else SimulatorConfiguration()
         asked = {
             "import": import_ or theirs.external_import_enabled,

@@ -7,6 +7,7 @@ from typing import Any
 
 from scheduler.framework.faults import quoted
 from scheduler.model.devices import Device, Trait
+from scheduler.model.errors import the_extra
 
 Verdict = bool | str  # or what went wrong
 
@@ -39,7 +40,7 @@ class _Selector:
             # Looking up an unknown domain gives an empty map, though `in` does not find it.
             self._program = cel_library.environment().compile(re.sub(_LOOKUP, r"device.padded_\1[", expression))
         except ImportError:
-            self._problem = "selectors need the extra `devices`: pip install 'berth-scheduler[devices]'"
+            self._problem = f"selectors need {the_extra('devices')}"
         except RuntimeError as error:
             self._problem = f"CEL compile error: {_plain(str(error))}"
 

@@ -15,7 +15,7 @@ from prometheus_client.registry import Collector
 from scheduler.kubelet.fleet import Fleet
 from scheduler.kubelet.pods import Held
 from scheduler.live.endpoints import runner_of
-from scheduler.model.errors import InputError
+from scheduler.model.errors import InputError, the_extra
 
 
 class _Gauges(Collector):
@@ -77,7 +77,7 @@ def tls_context(certificate: str, key: str) -> ssl.SSLContext:
             try:
                 from scheduler.kubelet.certificates import write_loopback_certificate
             except ImportError:
-                raise InputError("install berth-scheduler[sandbox], or give --tls-cert-file or --port=0") from None
+                raise InputError(f"give --tls-cert-file or --port=0, or add {the_extra('sandbox')}") from None
             certificate, key = f"{folder}/crt", f"{folder}/key"
             write_loopback_certificate(Path(certificate), Path(key))
         try:

@@ -29,6 +29,11 @@ class FieldError(InputError):
         return cls(path.strip(".`"), problem if problem.startswith("JSON") else problem[:1].lower() + problem[1:])
 
 
+def the_extra(name: str) -> str:
+    """By path, since whatever an index has under our name is not ours."""
+    return f"the extra `{name}`: in berth's source folder, run pip install '.[{name}]'"
+
+
 def did_you_mean(word: str, choices: Iterable[str], likeness: float = 0.6) -> str:
     """A suffix for an error message that names the nearest valid spelling, or "" if none is near."""
     by_folded = {choice.casefold(): choice for choice in choices}

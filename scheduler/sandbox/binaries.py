@@ -6,7 +6,7 @@ import os
 import sys
 from pathlib import Path
 
-from scheduler.model.errors import BerthError
+from scheduler.model.errors import BerthError, the_extra
 
 KUBERNETES_VERSION = os.environ.get("BERTH_KUBERNETES_VERSION", "1.34.3")
 
@@ -47,9 +47,7 @@ async def _fetch(package: str, prefix: Path) -> None:
     try:
         import rattler
     except ImportError:
-        raise BerthError(
-            "install berth-scheduler[sandbox] to fetch a control plane, or set KUBEBUILDER_ASSETS"
-        ) from None
+        raise BerthError(f"set KUBEBUILDER_ASSETS, or fetch a control plane with {the_extra('sandbox')}") from None
 
     print(f"Fetching {package.replace('==', '')} from conda-forge into {prefix}", file=sys.stderr)
     try:

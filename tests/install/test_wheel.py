@@ -2,6 +2,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from scheduler.sandbox.processes import running
 from scheduler.testing import node, pod
 from tests.support.cli import ROOT
@@ -23,3 +25,21 @@ def test_the_wheel_schedules_outside_the_checkout(plane, tmp_path):
     command = [site / "bin/berth", "run", "--listen=127.0.0.1:0", f"--kubeconfig={plane.kubeconfig}"]
     with running(command, tmp_path / "log", environment):
         assert bound_node(plane, "p") == "a"
+
+
+@pytest.mark.parametrize(
+    ("module", "arguments", "extra"),
+    [
+        ("cryptography", ["sandbox"], "sandbox"),
+        ("rattler", ["sandbox", "--port=0"], "sandbox"),
+        ("cryptography", ["kubelet", "--standalone", "--pod-manifest-path=examples"], "sandbox"),
+        ("cel_expr_python", ["simulate", "-f", "examples/devices.yaml"], "devices"),
+    ],
+)
+def test_a_missing_extra_is_named(module, arguments, extra, tmp_path):
+    program = f"import sys; sys.modules[{module!r}] = None; from scheduler.cli.main import main; main()"
+    environment = {"HOME": str(tmp_path)}  # with no control plane
+    command = [sys.executable, "-c", program, *arguments]
+    result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=60, check=False)
+    assert f"pip install '.[{extra}]'" in result.stdout + result.stderr
+    assert "Traceback" not in result.stderr
