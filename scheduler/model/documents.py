@@ -65,11 +65,11 @@ def one_object(data: bytes, wanted: str) -> dict[str, Any]:
     raise InputError(f"must hold one {wanted}")
 
 
-def without_nulls(value: Any) -> Any:
-    """Kubernetes treats a null field as an absent one."""
-    if isinstance(value, dict):
-        return {key: without_nulls(item) for key, item in value.items() if item is not None}
-    return [without_nulls(item) for item in value] if isinstance(value, list) else value
+def without_nulls(value: Any, levels: int = MAX_DEPTH) -> Any:
+    """Kubernetes treats a null field as an absent one. We read no field further down than `levels`."""
+    if isinstance(value, dict) and levels:
+        return {key: without_nulls(item, levels - 1) for key, item in value.items() if item is not None}
+    return [without_nulls(item, levels - 1) for item in value] if isinstance(value, list) and levels else value
 
 
 def _json_documents(text: str) -> list[msgspec.Raw]:

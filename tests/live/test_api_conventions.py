@@ -1,12 +1,17 @@
+import json
+
+import pytest
 from msgspec import Raw
 
 from scheduler.sandbox.processes import wait_for
 from scheduler.testing import node, pod
+from tests.support.cli import berth
 from tests.support.live import bound_node, pod_path, scheduler
 
 
-def test_a_pod_that_nests_deeper_than_python_recurses_stops_neither_a_list_nor_a_watch(plane):
-    fields = Raw(b'{"f:a":' * 1500 + b"{}" + b"}" * 1500)
+@pytest.mark.parametrize("levels", [700, 1500])
+def test_a_pod_that_nests_deeper_than_python_recurses_stops_no_list_watch_or_snapshot(plane, levels):
+    fields = Raw(b'{"f:a":' * levels + b"{}" + b"}" * levels)
     entry = {"manager": "m", "operation": "Update", "apiVersion": "v1", "fieldsType": "FieldsV1", "fieldsV1": fields}
     listed, watched = pod("listed", cpu="1"), pod("watched", cpu="1")
     for each in (listed, watched):
@@ -15,6 +20,8 @@ def test_a_pod_that_nests_deeper_than_python_recurses_stops_neither_a_list_nor_a
     with scheduler(plane):
         plane.create([watched, pod("plain")])
         assert [bound_node(plane, name) for name in ("listed", "watched", "plain")] == ["a"] * 3
+    saved = json.loads(berth("snapshot", f"--kubeconfig={plane.kubeconfig}").stdout)["items"]
+    assert [each["metadata"]["name"] for each in saved if each["kind"] == "Pod"] == ["listed", "plain", "watched"]
 
 
 def test_each_of_the_api_server_s_warnings_is_logged_once(plane, caplog):
