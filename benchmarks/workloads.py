@@ -17,6 +17,7 @@ NAMESPACE = "bench"
 URGENT = "urgent"  # a PriorityClass
 
 BARE, WITHOUT_RULE = "a binder that decides nothing", "berth without the rule"
+_UPSTREAM = ("kube-scheduler",)  # the only rival where binding is not all the work
 
 _GPU = "nvidia.com/gpu"
 _APPLICATIONS = 60
@@ -34,7 +35,7 @@ class Workload:
     extender: bool = False
     rule: str = ""  # how berth gets the price rule: a plugin's name. kube-scheduler always gets it as an extender
     gpus: int = 0  # on each node, as an extended resource
-    rivals: tuple[str, ...] = ("kube-scheduler",)
+    rivals: tuple[str, ...] = ("kube-scheduler", BARE)
     packs: bool = False  # whether berth runs with config/gpu-packing.yaml
     taints: tuple[str, ...] = ()  # on every other node
     churns: bool = False  # whether a node, a pod and a Service come and go meanwhile
@@ -156,7 +157,7 @@ def _waiting(**fields: object) -> Callable[[Workload], Iterator[Manifest]]:
 
 
 def _shape(title: str, make_pod: Callable[[int], Manifest] = _plain, **fields: Any) -> Workload:
-    return Workload(f"3,000 pods {title}, 5,000 nodes", 5000, 3000, make_pod, rivals=("kube-scheduler", BARE), **fields)
+    return Workload(f"3,000 pods {title}, 5,000 nodes", 5000, 3000, make_pod, **fields)
 
 
 _TEAMS = {"namespaceSelector": {"matchLabels": {"team": "yes"}}, "namespaces": [NAMESPACE]}
@@ -194,20 +195,17 @@ WORKLOADS = {
     ),
     "varied": Workload("10,000 pods that all differ in size, 5,000 nodes", 5000, 10_000, _varied),
     "small": Workload("5,000 plain pods, 200 nodes", 200, 5000, _plain),
-    "preemption": Workload("1,000 preempting pods, 1,000 full nodes", 1000, 1000, _preemptor, _full_nodes),
-    "volumes": Workload("3,000 pods with bound CSI volumes, 1,000 nodes", 1000, 3000, _with_volume, _bound_volumes),
-    "devices": Workload(
-        "3,000 pods with device claims, 1,000 nodes",
-        1000,
-        3000,
-        _with_device,
-        _devices,
-        rivals=("kube-scheduler", BARE),
+    "preemption": Workload(
+        "1,000 preempting pods, 1,000 full nodes", 1000, 1000, _preemptor, _full_nodes, rivals=_UPSTREAM
     ),
+    "volumes": Workload("3,000 pods with bound CSI volumes, 1,000 nodes", 1000, 3000, _with_volume, _bound_volumes),
+    "devices": Workload("3,000 pods with device claims, 1,000 nodes", 1000, 3000, _with_device, _devices),
     "packing": Workload(
         "10,000 pods and GpuPacking, 5,000 nodes", 5000, 10_000, _with_gpus, gpus=8, rivals=(WITHOUT_RULE,), packs=True
     ),
-    "extender": Workload("3,000 plain pods through an extender, 1,000 nodes", 1000, 3000, _plain, extender=True),
+    "extender": Workload(
+        "3,000 plain pods through an extender, 1,000 nodes", 1000, 3000, _plain, extender=True, rivals=_UPSTREAM
+    ),
     "plugin": Workload(
         "10,000 plain pods and a signed plugin, 5,000 nodes",
         5000,
@@ -216,6 +214,10 @@ WORKLOADS = {
         rule="Signed",
         rivals=("kube-scheduler", WITHOUT_RULE),
     ),
-    "unsigned": Workload("2,000 plain pods and an unsigned plugin, 5,000 nodes", 5000, 2000, _plain, rule="Unsigned"),
-    "webhook": Workload("20 plain pods and a webhook, 5,000 nodes", 5000, 20, _plain, rule="Webhook/price"),
+    "unsigned": Workload(
+        "2,000 plain pods and an unsigned plugin, 5,000 nodes", 5000, 2000, _plain, rule="Unsigned", rivals=_UPSTREAM
+    ),
+    "webhook": Workload(
+        "20 plain pods and a webhook, 5,000 nodes", 5000, 20, _plain, rule="Webhook/price", rivals=_UPSTREAM
+    ),
 } | SHAPES
