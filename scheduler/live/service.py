@@ -51,7 +51,8 @@ log = structlog.get_logger()
 
 _SLICE_SECONDS = 0.005  # then watches, bindings, the Lease and probes get their turn
 _SLICE_SECONDS_WITH_AGENTS = 0.002  # an agent's request takes several turns of the loop
-_BACKLOG_SECONDS = 0.1  # for a resumed watch to deliver what was missed, the end of which nothing marks
+_RESUME_SECONDS = 0.1  # for a resumed watch to deliver what was missed, the end of which nothing marks
+_BACKLOG_PODS = 200  # Events do not wait for fewer: in a full and busy cluster, some are always being retried
 _FLUSH_SECONDS = 300  # as upstream
 # Together these fit in a pod's default 30 s to stop.
 _FINISH_BINDINGS_SECONDS = 15
@@ -200,7 +201,7 @@ class Service:
             except ApiError:
                 self._feed.restart(POD, listing=True)
             await self._feed.synced()
-            await asyncio.sleep(_BACKLOG_SECONDS)
+            await asyncio.sleep(_RESUME_SECONDS)
         self._take_office()
 
     async def _abandon_work(self) -> bool:
@@ -292,8 +293,8 @@ class Service:
                 self._dispatcher.decide_for(_SLICE_SECONDS_WITH_AGENTS if self.autoscale else _SLICE_SECONDS)
             due = self.core.next_due()
             wait = None if due is None else due - time.monotonic()
-            # Retries within their back-off are no backlog: in a full and busy cluster they never end.
-            backlog = self._dispatcher.busy or (self.core.queue.sizes[Place.ACTIVE] > 0 and self._feed.current)
+            is_queue_long = self.core.queue.sizes[Place.ACTIVE] > _BACKLOG_PODS
+            backlog = self._dispatcher.busy or (is_queue_long and self._feed.current)
             self.events.set_open(self._leading() and (self.events.overdue or not backlog))
             if wait is None or not self._may_decide():
                 await self._wakeup.wait()

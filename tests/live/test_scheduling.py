@@ -157,8 +157,8 @@ def test_events_are_written_while_retries_keep_the_scheduler_busy(plane, tmp_pat
                 time.sleep(0.05)
                 return "is never good enough"
     """
-    plane.create([node("a"), *(pod(f"p{n}") for n in range(10))])
-    config = enabling("Slow") | {"podInitialBackoffSeconds": 600, "podMaxBackoffSeconds": 600}
+    plane.create([node("a"), *(pod(f"p{n}") for n in range(40))])
+    config = enabling("Slow") | {"podMaxBackoffSeconds": 1}
     with scheduler(plane, f"--plugin={plugin_file(tmp_path, source)}", config=config):
 
         def changed_and_told():
