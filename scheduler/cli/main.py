@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import re
 import sys
 from typing import Annotated
@@ -214,5 +215,6 @@ def config_default(config: Config = None, plugins: Plugins = None, neon_config: 
 def main() -> None:
     # Our objects form almost no cycles, and the default threshold would scan the growing cache over and over.
     gc.set_threshold(50_000)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or importing NumPy starts a spinning thread for each core
     atexit.register(gc.freeze)  # collecting at exit only delays a short command
     app()
