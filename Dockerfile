@@ -14,8 +14,7 @@ RUN /opt/berth/bin/pip install --no-cache-dir --constraint constraints.txt ".[de
 
 FROM ${BASE}
 COPY --from=build /opt/berth /opt/berth
-# NumPy's linear algebra is never used, so it needs no thread per core.
-ENV PATH=/opt/berth/bin:$PATH OPENBLAS_NUM_THREADS=1
+ENV PATH=/opt/berth/bin:$PATH
 USER 65532:65532
 EXPOSE 10251
 ENTRYPOINT ["berth"]

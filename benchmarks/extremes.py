@@ -17,7 +17,7 @@ from scheduler.cli.text import show, table
 from scheduler.sandbox.control_plane import ControlPlane, control_plane
 from scheduler.testing import Manifest, pod, pod_term, spread
 
-_CAP = ("env", "OPENBLAS_NUM_THREADS=1", "MALLOC_ARENA_MAX=2", "prlimit", f"--as={2**30}")
+_CAP = ("env", "MALLOC_ARENA_MAX=2", "prlimit", f"--as={2**30}")
 _PODS = "/api/v1/namespaces/default/pods"
 _WATCH_SECONDS = 6
 _serials = count()
