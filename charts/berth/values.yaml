@@ -71,7 +71,7 @@ logLevel: info
 resources:
   requests:
     cpu: 250m
-    memory: 256Mi
+    memory: 384Mi # enough for 5,000 nodes and 150,000 pods
 
 priorityClass:
   create: true
