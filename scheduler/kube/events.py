@@ -16,7 +16,7 @@ from scheduler.model.calls import ApiError
 log = structlog.get_logger()
 
 MAX_WAITING = 200_000  # more than one for every pod in the largest supported cluster
-_CONNECTIONS = 8
+_CONNECTIONS = 32  # as for bindings, or over a slow link Events could never catch up with them
 _TRIES = 8
 _PATIENCE_SECONDS = 30  # with a backlog of bindings
 NOTE_BYTES = 1024  # the API server's limit
