@@ -9,9 +9,10 @@ Rows = NDArray[np.intp]  # row numbers in the node table
 Mask = NDArray[np.bool_]
 Ints = NDArray[np.signedinteger[Any]]
 
-# Each cache of per-node arrays holds at most this many cells: 16 MB of int64, or 400 arrays at 5,000 nodes.
+# Each cache of per-node arrays holds this many cells: 16 MB of int64, or 400 arrays at 5,000 nodes. A much larger
+# cluster gets more, since it has no fewer applications.
 _CELLS_PER_CACHE = 2_000_000
-_FEWEST_ARRAYS, _MOST_ARRAYS = 64, 2048
+_FEWEST_ARRAYS, _MOST_ARRAYS = 256, 2048
 
 
 def array_limit(rows: int) -> int:
