@@ -7,6 +7,7 @@ import subprocess
 import pytest
 import yaml
 
+from benchmarks import chart
 from scheduler.sandbox import binaries
 from tests.support.cli import BERTH, ROOT, berth, enabling, save
 from tests.support.live import bound_node, scheduler, settled_condition
@@ -38,6 +39,12 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         headings = re.findall(r"(?m)^#+ (.*)", target.read_text(errors="ignore"))
         assert not anchor or anchor in [heading.lower().replace(" ", "-").replace("`", "") for heading in headings]
+
+
+def test_the_chart_shows_every_row_of_the_table():
+    drawn = chart.PAGE.with_suffix(".svg").read_text()
+    assert drawn == chart.chart()
+    assert drawn.count('stroke-width="14"') == len(re.findall(r"(?m)^\| `[a-z-]+`: ", chart.PAGE.read_text())) > 0
 
 
 @pytest.mark.parametrize("block", blocks("python"), ids=lambda block: re.search(r"class (\w+)", block)[1])
