@@ -87,11 +87,18 @@ def _shared(kind: str, value: str | int | bool) -> Trait:
     return kind, value
 
 
+def _uncut(text: bytes, path: str) -> bytes:
+    """Or the driver would get other parameters than were written."""
+    if nesting.CUT in text:
+        raise FieldError(path, "is nested too deeply")
+    return text
+
+
 def parse_device_class(given: shapes.DeviceClass) -> DeviceClass:
     return DeviceClass(
         *given.metadata.identity("DeviceClass"),
         selectors=tuple(each.cel.expression for each in given.spec.selectors),
-        configs=tuple(json.encode(each.opaque) for each in given.spec.config),
+        configs=tuple(_uncut(json.encode(each.opaque), "spec.config") for each in given.spec.config),
         extended_resource=given.spec.extended_resource_name,
     )
 
@@ -122,9 +129,7 @@ def _allocation(given: shapes.Allocation) -> Allocation:
 def parse_claim_spec(text: bytes) -> ClaimSpec:
     """A spec that cannot be read stops only its own allocation: the devices that the claim has still count."""
     try:
-        if nesting.CUT in text:  # the driver would get other parameters than were written
-            raise FieldError("devices.config", "is nested too deeply")
-        devices = spelling.convert(json.decode(text), shapes.ClaimSpec).devices
+        devices = spelling.convert(json.decode(_uncut(text, "devices.config")), shapes.ClaimSpec).devices
         requests = tuple(_options(each, f"devices.requests[{n}]") for n, each in enumerate(devices.requests or ()))
         if (least := sum(min(each.count or 1 for each in options) for options in requests)) > MOST_DEVICES:
             raise FieldError("devices.requests", f"asks for {least} devices, and a claim can hold {MOST_DEVICES}")

@@ -4,6 +4,7 @@ from msgspec import DecodeError, Raw, json
 from scheduler.model import nesting
 from scheduler.model.documents import one_object
 from scheduler.model.errors import InputError
+from scheduler.model.kinds import DEVICE_CLASS
 from scheduler.model.parse_devices import parse_claim_spec
 from tests.support.tables import cases
 
@@ -56,3 +57,9 @@ def test_malformed_json_stays_malformed(text):
 def test_a_claim_whose_parameters_were_cut_is_not_allocated():
     text = b'{"devices":{"config":[{"opaque":{"parameters":%b}}]}}' % nested(100_000)
     assert parse_claim_spec(bytes(nesting.decode(text, Raw))).fault == "spec.devices.config: is nested too deeply"
+
+
+def test_a_class_whose_parameters_were_cut_is_refused():
+    text = b'{"metadata":{"name":"gpu"},"spec":{"config":[{"opaque":{"parameters":%b}}]}}' % nested(100_000)
+    with pytest.raises(InputError, match=r"spec\.config: is nested too deeply"):
+        DEVICE_CLASS.read(nesting.decode(text, Raw))
