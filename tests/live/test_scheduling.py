@@ -148,7 +148,8 @@ def test_explain_uses_the_deployed_configuration_and_names_the_plain_causes(plan
     assert berth_json("explain", "p", *access)[0]["nodes"][0]["feasible"]
 
 
-def test_events_are_written_while_retries_keep_the_scheduler_busy(plane, tmp_path):
+@pytest.mark.parametrize(("pods", "backoff"), [(10, 600), (40, 1)], ids=["within their back-off", "after it"])
+def test_events_are_written_while_retries_keep_the_scheduler_busy(plane, tmp_path, pods, backoff):
     """Each attempt takes long enough for the next change of the node to wake every pod again."""
     source = """
         import time
@@ -157,8 +158,8 @@ def test_events_are_written_while_retries_keep_the_scheduler_busy(plane, tmp_pat
                 time.sleep(0.05)
                 return "is never good enough"
     """
-    plane.create([node("a"), *(pod(f"p{n}") for n in range(40))])
-    config = enabling("Slow") | {"podMaxBackoffSeconds": 1}
+    plane.create([node("a"), *(pod(f"p{n}") for n in range(pods))])
+    config = enabling("Slow") | {"podInitialBackoffSeconds": backoff, "podMaxBackoffSeconds": backoff}
     with scheduler(plane, f"--plugin={plugin_file(tmp_path, source)}", config=config):
 
         def changed_and_told():
