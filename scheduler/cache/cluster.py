@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from itertools import product
 from random import Random
 from typing import Any, Protocol, TypeVar
 
@@ -91,6 +92,16 @@ class Cluster:
         for tracker in self.trackers.values() if old or pod else ():
             changes += tracker.pod_changed(old, pod)
         return changes
+
+    def load(self, pods: dict[str, Pod]) -> None:
+        """As `set_pod` for each, by UID, but quicker. The cluster must hold no pod yet."""
+        assert not self.pods
+        self.pods |= pods
+        with self.nodes.loading():
+            for pod in pods.values():
+                self._charge(pod, +1)
+        for tracker, pod in product(self.trackers.values(), pods.values()):
+            tracker.pod_changed(None, pod)
 
     def _move(self, old: Pod | None, pod: Pod | None) -> list[Change]:
         if old and pod and old.node_name == pod.node_name:

@@ -6,7 +6,6 @@ one per host port. A rule reads a dense array, which sums some tallies and follo
 
 from collections import OrderedDict
 from collections.abc import Hashable, Iterable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,12 +14,12 @@ from scheduler.cache.label_index import ByLabels, BySelector
 from scheduler.cache.nodes import NodeTable
 from scheduler.model.objects import DiskLock, Pod
 from scheduler.model.rules import AffinityTerm, HostPort
-from scheduler.model.selectors import Labels, PodQuery
+from scheduler.model.selectors import Labels, PodQuery, Value
 
 _FEW_ROWS = 8  # not worth an array: one pod may carry thousands of terms
 
 
-class _Cohort(NamedTuple):
+class _Cohort(Value, frozen=True):
     namespace: str
     labels: tuple[tuple[str, str], ...]
     terminating: bool

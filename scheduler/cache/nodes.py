@@ -5,7 +5,8 @@ have a node. Exact totals are Python integers; the columns hold copies that are 
 """
 
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 from scheduler.cache.arrays import Ints, Mask, Rows, array_limit
 from scheduler.cache.change_log import ChangeLog
 from scheduler.cache.column import Column
-from scheduler.model.objects import Node, Pod
+from scheduler.model.objects import Node, Pod, Requests
 from scheduler.model.rules import Taint
 
 V = TypeVar("V", bound=Hashable)
@@ -54,6 +55,14 @@ class _Slot:
     requested: dict[str, int] = field(default_factory=dict)
     assumed: dict[str, int] = field(default_factory=dict)
 
+    def add_up(self, requests: Requests, sign: int) -> None:
+        for totals, parts in ((self.requested, (("pods", 1), *requests.amounts)), (self.assumed, requests.resident)):
+            for resource, amount in parts:
+                if total := totals.get(resource, 0) + sign * amount:
+                    totals[resource] = total
+                else:
+                    totals.pop(resource, None)
+
 
 @dataclass(slots=True)
 class Image:
@@ -74,6 +83,7 @@ class NodeTable:
         self._resources: dict[str, Resource] = {}
         self._columns: OrderedDict[str, Column[Any]] = OrderedDict()
         self._label_keys: Counter[str] = Counter()
+        self._is_loading = False
         self._grow()
 
     def get(self, name: str) -> Node | None:
@@ -158,16 +168,28 @@ class NodeTable:
             slot.pods[pod.uid] = pod
         else:
             del slot.pods[pod.uid]
-        amounts = (("pods", 1), *requests.amounts)
-        for totals, parts in ((slot.requested, amounts), (slot.assumed, requests.resident)):
-            for resource, amount in parts:
-                totals[resource] = totals.get(resource, 0) + sign * amount
-                if not totals[resource]:
-                    del totals[resource]
-        for resource in dict(amounts + requests.resident):
-            self._publish(row, resource)
+        if not self._is_loading:
+            slot.add_up(requests, sign)
+            for resource in dict((("pods", 1), *requests.amounts, *requests.resident)):
+                self._publish(row, resource)
         self._changed(row)
         return row
+
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        """For charging a whole cluster's pods: each node's are added up together, on leaving."""
+        self._is_loading = True
+        try:
+            yield
+        finally:
+            self._is_loading = False
+            for row in self.row_of.values():
+                slot = self._slots[row]
+                slot.requested, slot.assumed = {}, {}
+                for pod in slot.pods.values():
+                    slot.add_up(pod.spec.requests, +1)
+                for resource in self._resources:
+                    self._publish(row, resource)
 
     def touch(self, name: str) -> None:
         """Something besides the node and its pods has changed what is true of it."""

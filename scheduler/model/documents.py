@@ -1,22 +1,29 @@
 """YAML or JSON text, as people and tools save it, split into JSON documents."""
 
+import codecs
 import json
 import math
 import re
+from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from mmap import mmap
+from typing import Any, TypeVar
 
 import msgspec
 import yaml
 
 from scheduler.model.errors import InputError
 
+T = TypeVar("T")
+Text = bytes | mmap
+
 # Real objects nest about 15 deep. The YAML library recurses in C, so unbounded nesting would crash the process.
 MAX_DEPTH = 100
 # What aliases may add to a file, in characters: enough to repeat a pod template 100,000 times.
 MAX_ALIAS_EXPANSION = 100_000_000
 
+_PIECE = 2**16
 _STARTS_AS_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
 _SPACE = re.compile(r"\s*")
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|nan)", re.IGNORECASE)  # it would turn into null, and so vanish
@@ -34,10 +41,9 @@ def split_documents(data: bytes) -> list[msgspec.Raw]:
     """Every document in `data`, as JSON. Empty YAML documents are left out."""
     try:
         encoding = json.detect_encoding(data)
-        utf8 = data if encoding == "utf-8" and data.isascii() else data.decode(encoding).encode()
-        if _STARTS_AS_JSON.match(utf8[:1000].decode(errors="ignore")):
-            with suppress(msgspec.DecodeError):
-                return [msgspec.json.decode(utf8, type=msgspec.Raw)]  # a view, since a dump may be gigabytes
+        utf8 = data if encoding == "utf-8" else data.decode(encoding).encode()
+        if whole := as_one_json(utf8, msgspec.Raw):  # a view, since a dump may be gigabytes
+            return [whole]
         text = utf8.decode()
         is_json = _STARTS_AS_JSON.match(text) and "\n---" not in text
         return _json_documents(text) if is_json else _yaml_documents(text)
@@ -55,6 +61,16 @@ def split_documents(data: bytes) -> list[msgspec.Raw]:
         raise InputError(f"unreadable: {str(error).splitlines()[0]}") from None
     except RecursionError:
         raise InputError(f"nested deeper than {MAX_DEPTH} levels") from None
+
+
+def as_one_json(data: Text, shape: type[T]) -> T | None:
+    """None unless `data` is a single JSON document of this shape, in UTF-8."""
+    with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        if _STARTS_AS_JSON.match(data[:1000].decode(errors="ignore")):
+            pieces = (data[start : start + _PIECE] for start in range(0, len(data), _PIECE))
+            deque(codecs.iterdecode(pieces, "utf-8"), maxlen=0)  # msgspec does not check the strings that it skips
+            return msgspec.json.decode(data, type=shape)
+    return None
 
 
 def one_object(data: bytes, wanted: str) -> dict[str, Any]:

@@ -31,21 +31,13 @@ _decode = msgpack.Decoder(tuple[str, wire.PodSpec, tuple[wire.ContainerStatus, .
 
 
 def parse_pod(pod: wire.Pod) -> Pod:
-    meta, status = pod.metadata, pod.status
+    meta, spec, status = pod.metadata, pod.spec, pod.status
     namespace = intern(meta.namespace)
-    node_name, pod.spec.node_name = intern(pod.spec.node_name), ""
-    volumes, pod.spec.volumes = pod.spec.volumes, ()
-    device_claims, pod.spec.resource_claims = pod.spec.resource_claims, ()
-    native_group, pod.spec.scheduling_group = pod.spec.scheduling_group, None
-    claims: dict[str, bool] = {}  # whether each is ephemeral
-    disks: list[Disk] = []
-    for volume in volumes:
-        if volume.persistent_volume_claim:
-            claims[volume.persistent_volume_claim.claim_name] = False
-        elif volume.ephemeral:
-            claims[f"{meta.name}-{volume.name}"] = True
-        elif volume != wire.Volume(name=volume.name):
-            disks += parse_disks(volume)
+    # What differs between replicas is taken out of the spec.
+    node_name, spec.node_name = intern(spec.node_name), ""
+    volumes, spec.volumes = spec.volumes, ()
+    device_claims, spec.resource_claims = spec.resource_claims, ()
+    native_group, spec.scheduling_group = spec.scheduling_group, None
 
     condition, resize_infeasible, preempted = None, False, False
     for each in status.conditions:
@@ -66,35 +58,50 @@ def parse_pod(pod: wire.Pod) -> Pod:
             daemon |= owner.kind in ("DaemonSet", "Node")
 
     statuses = status.init_container_statuses + status.container_statuses
-    if pod.spec.resources and status.resources:  # the whole pod's, under the name that no container has
+    if spec.resources and status.resources:  # the whole pod's, under the name that no container has
         statuses += (wire.ContainerStatus("", status.allocated_resources, status.resources),)
-    fields_read = _encode((namespace, pod.spec, statuses, resize_infeasible))
-    return Pod(
-        uid=meta.uid,
-        namespace=namespace,
-        name=meta.name,
-        labels=_shared_labels(tuple(meta.labels.items())),
-        spec=(_shared_spec if len(fields_read) <= _SHARED_SPEC_BYTES else _parse_spec)(fields_read),
+    fields_read = _encode((namespace, spec, statuses, resize_infeasible))
+    parsed = Pod(  # the rarer fields follow below, since a call with more keywords takes twice as long
+        meta.uid,
+        namespace,
+        meta.name,
+        _shared_labels(tuple(meta.labels.items())),
+        (_shared_spec if len(fields_read) <= _SHARED_SPEC_BYTES else _parse_spec)(fields_read),
         annotations=kept_annotations(meta),
         node_name=node_name,
         version=meta.resource_version,
         controller=controller,
         owners=tuple(owners),
         created=meta.creation_timestamp or "",
-        claims=tuple(claims),
-        ephemeral_claims=tuple(filter(claims.get, claims)),
-        disks=tuple(disks),
-        device_claims=tuple(_claim_refs(device_claims, status)) if device_claims else (),
         group=group_of(namespace, meta.labels, native_group),
         daemon=daemon,
-        terminating=meta.deletion_timestamp is not None,
-        preempted=preempted and meta.deletion_timestamp is not None,
         started=int(status.start_time.timestamp()) if status.start_time else NOT_STARTED,
         nominated_node=status.nominated_node_name,
-        finished=status.phase in ("Succeeded", "Failed"),
-        failure=status.reason if status.phase == "Failed" else "",
         condition=condition,
     )
+    if meta.deletion_timestamp is not None:
+        parsed = replace(parsed, terminating=True, preempted=preempted)
+    if status.phase in ("Succeeded", "Failed"):
+        parsed = replace(parsed, finished=True, failure=status.reason if status.phase == "Failed" else "")
+    if device_claims:
+        parsed = replace(parsed, device_claims=tuple(_claim_refs(device_claims, status)))
+    for volume in volumes:
+        if volume != wire.Volume(name=volume.name):
+            return _with_storage(parsed, volumes)
+    return parsed
+
+
+def _with_storage(pod: Pod, volumes: tuple[wire.Volume, ...]) -> Pod:
+    claims: dict[str, bool] = {}  # whether each is ephemeral
+    disks: list[Disk] = []
+    for volume in volumes:
+        if volume.persistent_volume_claim:
+            claims[volume.persistent_volume_claim.claim_name] = False
+        elif volume.ephemeral:
+            claims[f"{pod.name}-{volume.name}"] = True
+        else:
+            disks += parse_disks(volume)
+    return replace(pod, claims=tuple(claims), ephemeral_claims=tuple(filter(claims.get, claims)), disks=tuple(disks))
 
 
 def _claim_refs(claims: tuple[wire.PodClaim, ...], status: wire.PodStatus) -> Iterator[ClaimRef]:

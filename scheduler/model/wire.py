@@ -26,7 +26,7 @@ class Named(Wire):
     name: str = ""
 
 
-class Owner(Wire):
+class Owner(Struct, rename="camel", omit_defaults=True, gc=False, frozen=True):
     api_version: str = ""
     kind: str = ""
     name: str = ""

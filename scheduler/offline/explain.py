@@ -66,7 +66,8 @@ class Explanation:
 
 def find_pods(snapshot: Snapshot, names: list[str], namespace: str) -> tuple[list[Pod], list[str]]:
     """The pods that exist, and a complaint for each that does not."""
-    pods = snapshot.first_pods | {pod.key: pod for pod in snapshot.pods}
+    named = {name.rpartition("/")[2] for name in names}
+    pods = snapshot.first_pods | {pod.key: pod for pod in snapshot.pods if pod.name in named}
     found, missing = [], []
     for name in names:
         key = name if "/" in name else f"{namespace}/{name}"
@@ -75,7 +76,7 @@ def find_pods(snapshot: Snapshot, names: list[str], namespace: str) -> tuple[lis
         if key in pods:
             found.append(pods[key])
             continue
-        keys_by_name = {pod.name: other for other, pod in pods.items()}
+        keys_by_name = {pod.name: other for other, pod in pods.items()} | {pod.name: pod.key for pod in snapshot.pods}
         nearest = get_close_matches(key.partition("/")[2], keys_by_name, n=1, cutoff=0.8)
         missing.append(f"there is no pod {key}" + (f'; did you mean "{keys_by_name[nearest[0]]}"?' if nearest else ""))
     return found, missing

@@ -2,13 +2,17 @@
 
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import BinaryIO
 
+from scheduler.model.documents import Text
 from scheduler.model.errors import InputError
 
 MAX_BYTES = 4 * 2**30  # 150,000 pods as kubectl indents them
 
+_LARGE = 2**25
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
@@ -40,6 +44,15 @@ def read(path: str, limit: int = MAX_BYTES) -> bytes:
         raise InputError(f"{display_name(path)}: {error.strerror}; check the path") from None
     except OverflowError:
         raise InputError(f"{display_name(path)}: larger than the limit of {limit:,} bytes") from None
+
+
+def view(path: str) -> Text:
+    """As `read`, but a large file is mapped instead of copied. Use it at once: the file must not shrink meanwhile."""
+    with suppress(OSError):
+        if path != "-" and _LARGE <= Path(path).stat().st_size <= MAX_BYTES:
+            with Path(path).open("rb") as file:
+                return mmap(file.fileno(), 0, access=ACCESS_READ)
+    return read(path)
 
 
 def _read_at_most(file: BinaryIO, limit: int, expected: int = 0) -> bytes:

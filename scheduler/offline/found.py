@@ -1,15 +1,18 @@
 """The objects in a file, whatever holds them: documents, kubectl's lists, our snapshots, or a simulator's export."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from typing import Any, Literal
 from unicodedata import normalize
 
 from msgspec import UNSET, Raw, Struct, UnsetType, ValidationError, json
 
 from scheduler.model import wire
-from scheduler.model.documents import split_documents, without_nulls
+from scheduler.model.documents import Text, as_one_json, split_documents, without_nulls
 from scheduler.model.errors import FieldError, InputError, did_you_mean
 from scheduler.model.kinds import DEVICE_CLAIM, READ_OFFLINE, Kind, kind_of
+from scheduler.model.objects import ApiObject
+from scheduler.model.parse_pod import parse_pod
 from scheduler.offline import files
 
 SNAPSHOT_VERSION = 1
@@ -22,6 +25,8 @@ EXPORTED = {
     "pvs": "PersistentVolume",
     "pods": "Pod",
 }
+
+Controller = tuple[str, str, str]  # its namespace, kind and name; the last two are empty if there is none
 
 _FOLDED_KINDS = {"", *(name.casefold() for name in READ_OFFLINE)}
 
@@ -40,18 +45,19 @@ class Identity(Struct, rename="camel", gc=False):
         return bool(self.uid and self.creation_timestamp)
 
     @property
-    def controller(self) -> tuple[str, str]:
+    def controller(self) -> Controller:
         for each in self.owner_references or ():
             if each.controller:
-                return each.kind, each.name
-        return "", ""
+                return self.namespace or "", each.kind, each.name
+        return self.namespace or "", "", ""
 
 
-class Found(Struct, frozen=True, gc=False):
+class Found(Struct, gc=False):
     where: str
     kind: str  # with its group, if it only shares a name with one of ours
     identity: Identity
     raw: Raw
+    subject: ApiObject | None = None  # once it has been read
 
     def manifest(self) -> dict[str, Any]:
         try:
@@ -70,19 +76,28 @@ class _Head(Struct, rename="camel", gc=False):
     berth_snapshot: int = 0
 
 
+class _WholePod(wire.Pod, kw_only=True):
+    kind: Literal["Pod"]
+    api_version: Literal["v1"]
+
+
 _decode_head = json.Decoder(_Head).decode
+_shared: Callable[[tuple[wire.Owner, ...]], tuple[wire.Owner, ...]] = lru_cache(maxsize=4096)(tuple)
+_decode_pod = json.Decoder(_WholePod).decode
 
 
 def in_files(paths: Iterable[str], problems: list[str]) -> list[Found]:
     """A file that cannot be parsed is an error; a bad object is added to `problems` and passed over."""
     return [
-        each for path in files.expand(paths) for each in in_text(files.read(path), files.display_name(path), problems)
+        each for path in files.expand(paths) for each in in_text(files.view(path), files.display_name(path), problems)
     ]
 
 
-def in_text(data: bytes, name: str, problems: list[str]) -> list[Found]:
+def in_text(data: Text, name: str, problems: list[str]) -> list[Found]:
     try:
-        documents = enumerate(split_documents(data), 1)
+        if head := as_one_json(data, _Head):  # which saves a pass over a large dump
+            return list(objects_in(Raw(data), name, "document 1", "", problems, head))
+        documents = enumerate(split_documents(bytes(data)), 1)
         return [each for number, raw in documents for each in objects_in(raw, name, f"document {number}", "", problems)]
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
@@ -90,10 +105,12 @@ def in_text(data: bytes, name: str, problems: list[str]) -> list[Found]:
         raise InputError(f"{name}: nested too deeply") from None
 
 
-def objects_in(raw: Raw, file: str, position: str, implied_kind: str, problems: list[str]) -> Iterator[Found]:
+def objects_in(
+    raw: Raw, file: str, position: str, implied_kind: str, problems: list[str], head: _Head | None = None
+) -> Iterator[Found]:
     try:
         is_array = memoryview(raw)[0] == ord("[")
-        head = _Head(items=json.decode(raw, type=list[Raw])) if is_array else _decode_head(raw)
+        head = head or (_Head(items=json.decode(raw, type=list[Raw])) if is_array else _decode_head(raw))
         lists = {} if head.kind or implied_kind or head.metadata or is_array else _exported_lists(raw)
     except ValidationError as error:
         problems.append(f"{file}: {position}: not a Kubernetes object: {FieldError.from_msgspec(error)}")
@@ -107,7 +124,10 @@ def objects_in(raw: Raw, file: str, position: str, implied_kind: str, problems: 
     for key, items in lists.items():
         item_kind = EXPORTED.get(key) or kind.removesuffix("List")
         for index, item in enumerate(items):
-            yield from objects_in(item, file, f"{position}, {key}[{index}]", item_kind, problems)
+            if found := _stored_pod(item, file):
+                yield found
+            else:
+                yield from objects_in(item, file, f"{position}, {key}[{index}]", item_kind, problems)
     if lists:
         return
     is_named = head.metadata and (head.metadata.name or head.metadata.generate_name)
@@ -123,6 +143,19 @@ def objects_in(raw: Raw, file: str, position: str, implied_kind: str, problems: 
     else:
         namesake = f"{kind}.{head.api_version.rpartition('/')[0]}" if known else kind  # such as Knative's Service
         yield Found(file, ours.key if ours else namesake, head.metadata or Identity(), raw)
+
+
+def _stored_pod(raw: Raw, file: str) -> Found | None:
+    """Nearly all of a dump is pods as the API server gave them, and those need no look at their head first."""
+    try:
+        meta = (decoded := _decode_pod(raw)).metadata
+        if not (meta.uid and meta.creation_timestamp and meta.name and meta.namespace):
+            return None
+        pod = parse_pod(decoded)
+    except (ValidationError, FieldError):
+        return None
+    identity = Identity(pod.name, None, pod.namespace, pod.uid, pod.created, _shared(meta.owner_references))
+    return Found(file, "Pod", identity, raw, pod)
 
 
 def _is_of_another_shape(kind: Kind, api_version: str) -> bool:

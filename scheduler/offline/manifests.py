@@ -1,7 +1,7 @@
 """From the objects that were found to a cluster's values. A bad object is noted and passed over."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from msgspec import Raw, json
@@ -21,7 +21,7 @@ from scheduler.offline import files
 from scheduler.offline.admission import Admission, admission_in
 from scheduler.offline.claim_templates import claim_templates, with_claims
 from scheduler.offline.defaults import Manifest, fill_in
-from scheduler.offline.found import Found, Identity, in_files
+from scheduler.offline.found import Controller, Found, Identity, in_files
 from scheduler.offline.replicas import MAKERS, ROLLING, Made, Replicas, template_of
 
 
@@ -44,14 +44,17 @@ class Snapshot:
     def load_into(self, cluster: Cluster) -> None:
         """Everything but the pending pods, of which only the nominations count."""
         cluster.missing |= self.missing
+        bound, nominated = {}, []
         for subject in self.objects:
             if not isinstance(subject, Pod):
                 cluster.set_object(subject, exists=True)
-        for pod in self.pods:
-            if pod.node_name and not pod.finished:
-                cluster.set_pod(pod.uid, pod)
-            elif pod.nominated_node and not (pod.finished or pod.terminating):
-                cluster.nominations.set(pod, pod.nominated_node)
+            elif subject.node_name and not subject.finished:
+                bound[subject.uid] = subject
+            elif subject.nominated_node and not (subject.finished or subject.terminating):
+                nominated.append(subject)
+        cluster.load(bound)
+        for pod in nominated:
+            cluster.nominations.set(pod, pod.nominated_node)
 
 
 def read_manifests(paths: list[str], namespace: str, live: Iterable[Found] = ()) -> Snapshot:
@@ -60,14 +63,15 @@ def read_manifests(paths: list[str], namespace: str, live: Iterable[Found] = ())
     given = in_files(paths, snapshot.problems)
     if paths and not (given or snapshot.problems):  # as when the command that was to fill a pipe has failed
         raise InputError(f"{', '.join(map(files.display_name, paths))}: holds no objects")
-    found, earlier = dict(_keyed(live, namespace)), dict[str, Found]()
+    in_cluster = dict(_keyed(live, namespace))
+    found, earlier = in_cluster.copy(), dict[str, Found]()
     for key, each in _keyed(given, namespace):
         if before := found.get(key):
             earlier.setdefault(key, before)
             if each.kind != "Namespace" and before.identity.is_stored == each.identity.is_stored:
                 snapshot.notes.append(f"{each.where}: {key} is given twice; using this later one")
         found[key] = each
-    _Reader(snapshot, found, earlier, given).read_all()
+    _Reader(snapshot, found, earlier, in_cluster if given else ()).read_all()
     if skipped := Counter(each.kind for each in given if each.kind not in READ_OFFLINE):
         snapshot.skipped = not any(each.kind in MAKERS for each in given)
         snapshot.notes.append(f"skipped {', '.join(f'{count} {kind}' for kind, count in skipped.items())}")
@@ -89,42 +93,36 @@ def _keyed(found: Iterable[Found], namespace: str) -> Iterator[tuple[str, Found]
 
 class _Reader:
     def __init__(
-        self, snapshot: Snapshot, found: dict[str, Found], earlier: dict[str, Found], given: list[Found]
+        self, snapshot: Snapshot, found: dict[str, Found], earlier: dict[str, Found], background: Container[str]
     ) -> None:
-        self._given = set(map(id, given))
+        self._background = background  # the keys of a live cluster's objects, if there are files to set against them
         self._earlier = earlier
         self._snapshot = snapshot
         self._found = found
         self._admission = admission_in(found.values(), snapshot.problems)
-        self._read: dict[str, ApiObject] = {}
 
     def read_all(self) -> None:
-        snapshot, owners_of_uids = self._snapshot, dict[str, str]()
-        for key, each in self._found.items():
-            if each.kind in KINDS and (subject := self._subject(each, key)):
-                # Copies of one manifest that differ only in name are different objects.
-                is_unique = subject.uid and owners_of_uids.setdefault(subject.uid, key) == key
-                self._read[key] = subject if is_unique else replace(subject, uid=key)
-        makers = [each for each in self._found.values() if each.kind in MAKERS]
-        pods = ((pod, self._found[key].identity.controller) for key, pod in self._read.items() if isinstance(pod, Pod))
+        snapshot, found = self._snapshot, self._found
+        makers = [each for each in found.values() if each.kind in MAKERS]
+        controlled = self._read_subjects()
         rolled = [key for key, each in self._earlier.items() if each.kind in ROLLING and self._has_changed(key)]
         snapshot.notes += [f"{key} has a new template, so all its pods are placed anew" for key in rolled]
-        replicas, nodes = Replicas(makers, pods if makers else (), [self._found[key] for key in rolled]), Cluster()
+        replicas, nodes = Replicas(makers, controlled if makers else {}, [found[key] for key in rolled]), Cluster()
         for pod in replicas.replaced:
-            del self._read[_key("Pod", pod.namespace, pod.name)]
-        for subject in self._read.values() if any(each.kind == "DaemonSet" for each in makers) else ():
-            if isinstance(subject, Node):
-                nodes.set_object(subject, exists=True)
-        for key, each in self._found.items():
+            found[_key("Pod", pod.namespace, pod.name)].subject = None
+        for each in found.values() if any(each.kind == "DaemonSet" for each in makers) else ():
+            if isinstance(each.subject, Node):
+                nodes.set_object(each.subject, exists=True)
+        for key, each in found.items():
             first_new = len(snapshot.objects)
-            if key in self._read:
-                snapshot.objects.append(self._read[key])
-            if each.kind in MAKERS and (key in self._read or each.kind not in KINDS):
+            if each.subject:
+                snapshot.objects.append(each.subject)
+            if each.kind in MAKERS and (each.subject or each.kind not in KINDS):
                 self._expand(each, key, replicas, nodes)
-            if self._given and id(each) not in self._given:
+            if key in self._background and key not in self._earlier:
                 waiting = (pod for pod in snapshot.objects[first_new:] if isinstance(pod, Pod) and not pod.node_name)
                 snapshot.bystanders.update((pod.namespace, pod.name) for pod in waiting)
-        if templates := claim_templates(self._found.values(), snapshot.problems):
+        if templates := claim_templates(found.values(), snapshot.problems):
             snapshot.objects = [each for subject in snapshot.objects for each in with_claims(subject, templates)]
             pods_by_uid = {pod.uid: pod for pod in snapshot.pods}
             snapshot.first_pods = {key: pods_by_uid[pod.uid] for key, pod in snapshot.first_pods.items()}
@@ -132,9 +130,24 @@ class _Reader:
         snapshot.objects += [
             Namespace(name, "Namespace", "", name, {"kubernetes.io/metadata.name": name})
             for name in sorted({pod.namespace for pod in snapshot.pods})
-            if f"Namespace {name}" not in self._read
+            if not self._is_read(_key("Namespace", "", name))
         ]
         snapshot.notes += dict.fromkeys(self._admission.notes)
+
+    def _read_subjects(self) -> dict[Controller, list[Pod]]:
+        """Returns the pods among them."""
+        owners_of_uids, controlled = dict[str, str](), defaultdict[Controller, list[Pod]](list)
+        for key, each in self._found.items():
+            if each.kind in KINDS and (subject := self._subject(each, key)):
+                # Copies of one manifest that differ only in name are different objects.
+                is_unique = subject.uid and owners_of_uids.setdefault(subject.uid, key) == key
+                each.subject = subject if is_unique else replace(subject, uid=key)
+                if isinstance(each.subject, Pod):
+                    controlled[each.identity.controller].append(each.subject)
+        return controlled
+
+    def _is_read(self, key: str) -> bool:
+        return key in self._found and self._found[key].subject is not None
 
     def _has_changed(self, key: str) -> bool:
         try:
@@ -178,13 +191,13 @@ class _Reader:
         else:
             copies = (replace(subject, name=name) for name in made.names or [subject.name])
         for copy in copies:
-            if (key := _key(kind.name, meta["namespace"], copy.name)) not in self._read:
+            if not self._is_read(key := _key(kind.name, meta["namespace"], copy.name)):
                 yield replace(copy, uid=key)
 
     def _subject(self, found: Found, key: str) -> ApiObject | None:
         identity, problems = found.identity, self._snapshot.problems
         try:
-            subject = _parse(found, KINDS[found.kind], self._admission)
+            subject = found.subject or _parse(found, KINDS[found.kind], self._admission)
         except FieldError as error:
             problems.append(f"{found.where}: {key}: {error}")
             spec = json.decode(found.raw).get("spec")

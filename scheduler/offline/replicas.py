@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
 from hashlib import sha256
-from itertools import count, islice
+from itertools import count, groupby, islice
 from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta, Struct, convert, field, json
@@ -18,7 +18,7 @@ from scheduler.model.parse_rules import parse_selector
 from scheduler.model.selectors import Selector
 from scheduler.model.spelling import check_near_misses
 from scheduler.offline.defaults import Manifest
-from scheduler.offline.found import Found
+from scheduler.offline.found import Controller, Found
 
 MAKERS = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job")
 ROLLING = ("Deployment", "StatefulSet", "DaemonSet")
@@ -83,37 +83,43 @@ class Made(NamedTuple):
 
 
 class Replicas:
-    def __init__(self, makers: list[Found], pods: Iterable[tuple[Pod, tuple[str, str]]], rolled: list[Found]) -> None:
-        """Each pod comes with its controller's kind and name. The pods of the workloads in `rolled` are out of date."""
+    def __init__(self, makers: list[Found], pods: dict[Controller, list[Pod]], rolled: list[Found]) -> None:
+        """The pods of the workloads in `rolled` are out of date."""
         self.made = 0
         self.replaced: list[Pod] = []
-        out_of_date = {(each.identity.namespace, each.kind, each.identity.name) for each in rolled}
+        self._out_of_date = {(each.identity.namespace, each.kind, each.identity.name) for each in rolled}
         self._present = {(each.identity.namespace, each.kind, each.identity.name) for each in makers}
-        self._sets: defaultdict[tuple[Any, ...], list[Found]] = defaultdict(list)  # by their Deployment
+        self._sets: defaultdict[Controller, list[Found]] = defaultdict(list)  # by their Deployment
         for each in makers:
-            self._sets[each.identity.namespace, *each.identity.controller].append(each)
-        self._names: set[tuple[str, str]] = set()
-        self._owned: defaultdict[tuple[str, str, str], list[Pod]] = defaultdict(list)
+            self._sets[each.identity.controller].append(each)
+        self._names: defaultdict[str, set[str]] = defaultdict(set)  # by namespace
+        self._owned: defaultdict[Controller, list[Pod]] = defaultdict(list)
         self._unowned: defaultdict[str, dict[int, list[Pod]]] = defaultdict(dict)  # by namespace, and shared labels
-        for pod, (kind, name) in pods:
-            owners = [(pod.namespace, kind, name)]
-            if kind == "ReplicaSet" and name.endswith(f"-{pod.labels.get(_HASH_LABEL)}"):
-                owners.append((pod.namespace, "Deployment", name.rpartition("-")[0]))
-            if owners[-1] in out_of_date or (kind == "StatefulSet" and pod.finished and owners[0] in self._present):
-                self.replaced.append(pod)
-                continue
-            self._names.add((pod.namespace, pod.name))
-            if pod.finished or (pod.terminating and kind != "DaemonSet"):
-                continue
-            if not kind:
-                self._unowned[pod.namespace].setdefault(id(pod.labels), []).append(pod)
-            for owner in owners:
-                self._owned[owner].append(pod)
+        for controller, controlled in pods.items():
+            for _, alike in groupby(controlled, lambda pod: id(pod.labels)):
+                self._take_in(controller, list(alike))
+
+    def _take_in(self, controller: Controller, alike: list[Pod]) -> None:
+        (namespace, kind, name), owners, labels = controller, [controller], alike[0].labels
+        if kind == "ReplicaSet" and name.endswith(f"-{labels.get(_HASH_LABEL)}"):
+            owners.append((namespace, "Deployment", name.rpartition("-")[0]))
+        if owners[-1] in self._out_of_date:
+            self.replaced += alike
+            return
+        if kind == "StatefulSet" and controller in self._present:
+            self.replaced += [pod for pod in alike if pod.finished]
+            alike = [pod for pod in alike if not pod.finished]
+        self._names[namespace].update([pod.name for pod in alike])
+        counted = [pod for pod in alike if not (pod.finished or (pod.terminating and kind != "DaemonSet"))]
+        if counted and not kind:
+            self._unowned[namespace].setdefault(id(labels), []).extend(counted)
+        for owner in owners:
+            self._owned[owner] += counted
 
     def missing(self, found: Found, earlier: Found | None) -> Iterator[Made]:
         """`earlier` is the object that it replaces. Raises `FieldError`."""
         kind, namespace, name = found.kind, found.identity.namespace or "", found.identity.name or ""
-        if (namespace, *found.identity.controller) in self._present:
+        if found.identity.controller in self._present:
             return
         manifest = found.manifest()
         if manifest["metadata"].get("deletionTimestamp"):
@@ -138,9 +144,9 @@ class Replicas:
             if kind == "Deployment":
                 yield from self._revision(pod, name, manifest["spec"])
             stem = f"{name}-{kind.lower()}" if (namespace, "StatefulSet", name) in self._present else name
-            free = (f"{stem}-{number}" for number in count() if (namespace, f"{stem}-{number}") not in self._names)
+            free = (f"{stem}-{number}" for number in count() if f"{stem}-{number}" not in self._names[namespace])
             names = list(islice(free, wanted))
-            self._names.update((namespace, each) for each in names)
+            self._names[namespace].update(names)
             yield Made(pod, names)
 
     def count(self, pods: int) -> None:
@@ -188,9 +194,9 @@ class Replicas:
             replicas = min(replicas, 1)  # the next comes only once the first runs, which waits for the next
         self.count(replicas)
         for ordinal in range(spec.ordinals.start, spec.ordinals.start + replicas):
-            if (namespace, pod_name := f"{name}-{ordinal}") in self._names:
+            if (pod_name := f"{name}-{ordinal}") in self._names[namespace]:
                 continue
-            self._names.add((namespace, pod_name))
+            self._names[namespace].add(pod_name)
             pod, named = (
                 deepcopy(template),
                 {claim.metadata.name: f"{claim.metadata.name}-{pod_name}" for claim in claims},
