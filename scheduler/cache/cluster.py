@@ -1,6 +1,6 @@
 """The scheduler's view of the cluster. Every change passes through here, and is returned as a `Change`."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -41,7 +41,7 @@ class Cluster:
         self.nodes = NodeTable()
         self.counts = PodCounts(self.nodes)
         self.pods: dict[str, Pod] = {}  # by UID: those that are bound, or assumed to be
-        self.priorities: Counter[int] = Counter()  # of those pods
+        self.priorities: dict[int, int] = {}  # how many of those pods have each
         self.records: defaultdict[str, dict[tuple[str, str], Any]] = defaultdict(dict)  # by kind, namespace and name
         self.nominations = Nominations(self.nodes)
         self.budgets = Budgets()
@@ -189,9 +189,10 @@ class Cluster:
         self.storage.count(pod, sign)
         if pod.group and not pod.terminating:
             self.gangs.count(pod.group, pod, sign)
-        self.priorities[pod.spec.priority] += sign
-        if not self.priorities[pod.spec.priority]:
-            del self.priorities[pod.spec.priority]
+        if count := self.priorities.get(priority := pod.spec.priority, 0) + sign:
+            self.priorities[priority] = count
+        else:
+            del self.priorities[priority]
         return row
 
 

@@ -163,16 +163,17 @@ class NodeTable:
     def charge(self, pod: Pod, sign: int) -> int:
         """Adds the pod to its node's totals (+1) or takes it off them (-1), and returns the node's row."""
         row = self._claim(pod.node_name)
-        slot, requests = self._slots[row], pod.spec.requests
+        slot = self._slots[row]
         if sign > 0:
             slot.pods[pod.uid] = pod
         else:
             del slot.pods[pod.uid]
         if not self._is_loading:
+            requests = pod.spec.requests
             slot.add_up(requests, sign)
             for resource in dict((("pods", 1), *requests.amounts, *requests.resident)):
                 self._publish(row, resource)
-        self._changed(row)
+            self._changed(row)
         return row
 
     @contextmanager
@@ -183,6 +184,7 @@ class NodeTable:
             yield
         finally:
             self._is_loading = False
+            self.all_changes.forget()
             for row in self.row_of.values():
                 slot = self._slots[row]
                 slot.requested, slot.assumed = {}, {}
@@ -224,9 +226,7 @@ class NodeTable:
             if not self.images[name].rows:
                 del self.images[name]
         for name, size_bytes in new.images.items() if new else ():
-            if name not in self.images:
-                self.images[name] = Image(size_bytes)
-            self.images[name].rows.add(row)
+            (self.images.get(name) or self.images.setdefault(name, Image(size_bytes))).rows.add(row)
 
     def _claim(self, name: str) -> int:
         row = self.row_of.get(name)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from sys import intern
-from typing import TypeVar
+from typing import TypeVar, TypeVarTuple
 
 from msgspec import msgpack
 from msgspec.structs import replace
@@ -19,6 +19,7 @@ from scheduler.model.rules import ANY_ADDRESS, AffinityTerm, HostPort, NodeRules
 from scheduler.model.selectors import Labels, Selector
 
 T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 # The controllers whose selectors default spreading reads.
 _CONTROLLERS = {("v1", "ReplicationController"), ("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet")}
@@ -32,13 +33,56 @@ _decode = msgpack.Decoder(tuple[str, wire.PodSpec, tuple[wire.ContainerStatus, .
 
 def parse_pod(pod: wire.Pod) -> Pod:
     meta, spec, status = pod.metadata, pod.spec, pod.status
-    namespace = intern(meta.namespace)
-    # What differs between replicas is taken out of the spec.
-    node_name, spec.node_name = intern(spec.node_name), ""
+    # What differs between replicas is taken out first.
+    node_name, spec.node_name = spec.node_name, ""
     volumes, spec.volumes = spec.volumes, ()
     device_claims, spec.resource_claims = spec.resource_claims, ()
-    native_group, spec.scheduling_group = spec.scheduling_group, None
+    group, spec.scheduling_group = spec.scheduling_group, None
+    started, status.start_time = status.start_time, None
+    terminating = meta.deletion_timestamp is not None
+    parsed = replace(
+        _replica(meta.labels, meta.namespace, meta.owner_references, group, terminating, spec, status),
+        uid=meta.uid,
+        name=meta.name,
+        annotations=kept_annotations(meta),
+        node_name=intern(node_name),
+        version=meta.resource_version,
+        created=meta.creation_timestamp or "",
+        started=int(started.timestamp()) if started else NOT_STARTED,
+    )
+    if device_claims:
+        parsed = replace(parsed, device_claims=tuple(_claim_refs(device_claims, status)))
+    for volume in volumes:
+        if volume != wire.Volume(name=volume.name):
+            return _with_storage(parsed, volumes)
+    return parsed
 
+
+def _remembering_last(function: Callable[[*Ts], T]) -> Callable[[*Ts], T]:
+    """A cache of one, for arguments that can be compared but not hashed. Nothing may change them afterwards."""
+    last: tuple[tuple[*Ts], T] | None = None
+
+    def call(*arguments: *Ts) -> T:
+        nonlocal last
+        if (known := last) is None or known[0] != arguments:
+            known = last = arguments, function(*arguments)
+        return known[1]
+
+    return call
+
+
+@_remembering_last  # lists come in order of name, so replicas follow one another
+def _replica(
+    labels: Labels,
+    namespace: str,
+    all_owners: tuple[wire.Owner, ...],
+    native_group: wire.SchedulingGroup | None,
+    terminating: bool,
+    spec: wire.PodSpec,
+    status: wire.PodStatus,
+) -> Pod:
+    """The part of a pod that its replicas have too."""
+    namespace = intern(namespace)
     condition, resize_infeasible, preempted = None, False, False
     for each in status.conditions:
         if each.type == "PodScheduled" and each.status == "False":
@@ -49,7 +93,7 @@ def parse_pod(pod: wire.Pod) -> Pod:
             resize_infeasible = each.reason == "Infeasible"
     controller, daemon = None, False
     owners: list[wire.Owner] = []
-    for owner in meta.owner_references:
+    for owner in all_owners:
         if owner.controller and (owner.api_version, owner.kind) in _CONTROLLERS:
             controller = intern(owner.kind), intern(owner.name)
         elif "." in owner.api_version:
@@ -61,34 +105,23 @@ def parse_pod(pod: wire.Pod) -> Pod:
     if spec.resources and status.resources:  # the whole pod's, under the name that no container has
         statuses += (wire.ContainerStatus("", status.allocated_resources, status.resources),)
     fields_read = _encode((namespace, spec, statuses, resize_infeasible))
-    parsed = Pod(  # the rarer fields follow below, since a call with more keywords takes twice as long
-        meta.uid,
-        namespace,
-        meta.name,
-        _shared_labels(tuple(meta.labels.items())),
-        (_shared_spec if len(fields_read) <= _SHARED_SPEC_BYTES else _parse_spec)(fields_read),
-        annotations=kept_annotations(meta),
-        node_name=node_name,
-        version=meta.resource_version,
+    return Pod(
+        uid="",
+        namespace=namespace,
+        name="",
+        labels=_shared_labels(tuple(labels.items())),
+        spec=(_shared_spec if len(fields_read) <= _SHARED_SPEC_BYTES else _parse_spec)(fields_read),
         controller=controller,
         owners=tuple(owners),
-        created=meta.creation_timestamp or "",
-        group=group_of(namespace, meta.labels, native_group),
+        group=group_of(namespace, labels, native_group),
         daemon=daemon,
-        started=int(status.start_time.timestamp()) if status.start_time else NOT_STARTED,
+        terminating=terminating,
+        preempted=preempted and terminating,
         nominated_node=status.nominated_node_name,
+        finished=status.phase in ("Succeeded", "Failed"),
+        failure=status.reason if status.phase == "Failed" else "",
         condition=condition,
     )
-    if meta.deletion_timestamp is not None:
-        parsed = replace(parsed, terminating=True, preempted=preempted)
-    if status.phase in ("Succeeded", "Failed"):
-        parsed = replace(parsed, finished=True, failure=status.reason if status.phase == "Failed" else "")
-    if device_claims:
-        parsed = replace(parsed, device_claims=tuple(_claim_refs(device_claims, status)))
-    for volume in volumes:
-        if volume != wire.Volume(name=volume.name):
-            return _with_storage(parsed, volumes)
-    return parsed
 
 
 def _with_storage(pod: Pod, volumes: tuple[wire.Volume, ...]) -> Pod:
