@@ -14,7 +14,7 @@ from typing import NamedTuple
 import yaml
 
 from benchmarks.harness import berth_command, configuration, kube_scheduler_command, usage
-from benchmarks.workloads import BARE, NAMESPACE, URGENT, WITHOUT_RULE, WORKLOADS, Workload
+from benchmarks.workloads import BARE, FEW_APPLICATIONS, NAMESPACE, URGENT, WITHOUT_RULE, WORKLOADS, Workload
 from scheduler.cli.text import show, table
 from scheduler.model.kinds import DEVICE_CLAIM
 from scheduler.model.quantity import parse_milli
@@ -35,6 +35,8 @@ class Run(NamedTuple):
 
 
 def measure(scheduler: str, workload: Workload) -> Run:
+    if scheduler == FEW_APPLICATIONS:
+        return measure("berth", WORKLOADS["constrained"])
     with control_plane() as plane, ExitStack() as helpers:
         plane.create([namespace(NAMESPACE)])
         plane.request(

@@ -17,6 +17,7 @@ NAMESPACE = "bench"
 URGENT = "urgent"  # a PriorityClass
 
 BARE, WITHOUT_RULE = "a binder that decides nothing", "berth without the rule"
+FEW_APPLICATIONS = "berth with 60 applications"
 _UPSTREAM = ("kube-scheduler",)  # the only rival where binding is not all the work
 
 _GPU = "nvidia.com/gpu"
@@ -191,7 +192,11 @@ WORKLOADS = {
     "plain": Workload("10,000 plain pods, 5,000 nodes", 5000, 10_000, _plain),
     "constrained": Workload("5,000 pods with zone spread and anti-affinity, 5,000 nodes", 5000, 5000, _constrained),
     "applications": Workload(
-        "5,000 such pods of 2,000 applications, 5,000 nodes", 5000, 5000, partial(_constrained, applications=2000)
+        "5,000 such pods of 2,000 applications, 5,000 nodes",
+        5000,
+        5000,
+        partial(_constrained, applications=2000),
+        rivals=("kube-scheduler", BARE, FEW_APPLICATIONS),
     ),
     "varied": Workload("10,000 pods that all differ in size, 5,000 nodes", 5000, 10_000, _varied),
     "small": Workload("5,000 plain pods, 200 nodes", 200, 5000, _plain),

@@ -1,4 +1,9 @@
+from itertools import permutations
+
+from msgspec.structs import astuple
+
 from scheduler.testing import parse, pod
+from scheduler.testing.storage import uses
 from tests.support.tables import cases
 
 
@@ -80,3 +85,35 @@ def test_replicas_share_their_annotations_unless_those_are_large():
         first, second = (parse(pod(name, annotations={"note": note})) for name in ("a", "b"))
         assert first.annotations == second.annotations == {"note": note}
         assert (first.annotations is second.annotations) == shared
+
+
+def test_a_pod_takes_nothing_from_the_one_before_it():
+    def marked(**metadata):
+        return pod("p") | {"metadata": pod("p")["metadata"] | metadata}
+
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "set", "controller": True}
+    unplaced = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+    statuses = {
+        "startTime": "2030-01-01T00:00:00Z",
+        "phase": "Failed",
+        "nominatedNodeName": "a",
+        "conditions": [unplaced],
+    }
+    variants = [
+        *(pod("p"), pod("other"), pod("p", namespace="other"), pod("p", labels={"a": "b"}), pod("p", cpu="1")),
+        *(pod("p", annotations={"a": "b"}), pod("p", on="a"), pod("p", volumes=uses("data"))),
+        pod("p", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}]),
+        pod("p", schedulingGroup={"podGroupName": "gang"}),
+        *(marked(uid="1"), marked(resourceVersion="1"), marked(ownerReferences=[owner])),
+        *(marked(**{f"{event}Timestamp": "2030-01-01T00:00:00Z"}) for event in ("creation", "deletion")),
+        *(pod("p") | {"status": {key: value}} for key, value in statuses.items()),
+    ]
+
+    def read_after(earlier, manifest):
+        parse(earlier)
+        return repr(astuple(parse(manifest)))
+
+    stranger = pod("stranger", cpu="7", labels={"like": "none"})
+    assert len({read_after(stranger, each) for each in variants}) == len(variants)
+    for earlier, later in permutations(variants, 2):
+        assert read_after(earlier, later) == read_after(stranger, later)

@@ -1,9 +1,11 @@
+import codecs
 import json
 
 import pytest
 import yaml
 
-from scheduler.testing import node, pod
+from scheduler.offline import files
+from scheduler.testing import node, pod, spread
 from tests.support.cli import ROOT, berth, berth_json, save
 from tests.support.tables import cases
 
@@ -39,6 +41,55 @@ def typed_list(kind):
 def test_any_way_of_saving_gives_the_same_answer(content, tmp_path):
     (tmp_path / "saved.yaml").write_bytes(content)
     assert berth_json("simulate", "-f", tmp_path) == berth_json("simulate", "-f", EXAMPLE)
+
+
+def stored(manifest, **metadata):
+    marks = {"uid": f"uid-{manifest['metadata']['name']}", "creationTimestamp": "2030-01-01T00:00:00Z"}
+    return manifest | {"metadata": manifest["metadata"] | marks | metadata}
+
+
+@cases(
+    "odd",
+    {
+        "as it should be": stored(pod("odd", cpu="3", on="a")),
+        "a null": stored(pod("odd", cpu="3", on="a", nodeSelector=None)),
+        "no namespace": stored(pod("odd", cpu="3"), namespace=""),
+        "another's UID": stored(pod("odd", cpu="3", on="a"), uid="uid-first"),
+        "a bad quantity": stored(pod("odd", memory="4GB")),
+        "a bad rule": stored(pod("odd", topologySpreadConstraints=[spread({}, maxSkew=0)])),
+        "another group's": stored(pod("odd", cpu="3", on="a")) | {"apiVersion": "example.com/v1"},
+    },
+)
+def test_a_stored_pod_reads_alike_in_a_list_and_on_its_own(odd, tmp_path):
+    objects = [node("a", cpu="4"), stored(pod("first", cpu="1", on="a")), odd, stored(pod("last", cpu="1"))]
+    answers = []
+    for text in (json.dumps({"kind": "List", "items": objects}), yaml.safe_dump_all(objects)):
+        (tmp_path / "dump").write_text(text)
+        result = berth("simulate", "-f", tmp_path / "dump")
+        answers.append((result.exit_code, result.stdout, result.stderr))
+    assert answers[0] == answers[1]
+    assert "last" in answers[0][1]
+
+
+@cases(
+    ("start", "end", "error"),
+    {
+        "whole": (b"", b"]}", ""),
+        "with a byte-order mark": (codecs.BOM_UTF8, b"]}", ""),
+        "with a second document": (b"", b']}{"kind": "Pod"}', "document 2: metadata.name: is missing"),
+        "cut short": (b"", b"", "invalid JSON"),
+        "Latin-1": (b"", b'], "note": "caf\xe9"}', "not UTF-8"),
+    },
+)
+def test_a_file_large_enough_to_be_mapped(start, end, error, tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "_LARGE", 1)
+    note = "é" * 100_000  # after an odd number of bytes, so that one lies across two pieces
+    text = json.dumps({"kind": "List", "about": note, "items": OBJECTS}, ensure_ascii=False).removesuffix("]}")
+    (tmp_path / "dump.json").write_bytes(start + text.encode() + end)
+    result = berth("simulate", "-f", tmp_path / "dump.json")
+    assert result.exit_code == (2 if error else 0)
+    assert error in result.stderr
+    assert error or result.stdout == berth("simulate", "-f", EXAMPLE).stdout
 
 
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))

@@ -180,8 +180,7 @@ class World:
         for subject in map(parse, self.objects.values()):
             if not isinstance(subject, Pod):
                 cluster.set_object(subject, exists=True)
-        for pod in self.charged():
-            cluster.set_pod(pod.uid, pod)
+        cluster.load({pod.uid: pod for pod in self.charged()})
         for nominees in self.core.cluster.nominations.by_node.values():
             for nominee in nominees.values():
                 cluster.nominations.set(nominee, nominee.node_name)
