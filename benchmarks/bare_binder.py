@@ -15,6 +15,7 @@ from benchmarks.workloads import NAMESPACE
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import Target
 from scheduler.kube.reads import list_pages
+from scheduler.kube.writer import CONNECTIONS
 from scheduler.model.calls import JsonPatch
 from scheduler.model.devices import FINALIZER
 from scheduler.model.kinds import DEVICE_CLAIM, NODE, POD, Kind
@@ -22,8 +23,6 @@ from scheduler.model.objects import Pod
 from scheduler.plugins.default_binder import DefaultBinder
 from scheduler.sandbox.resources import for_each
 from scheduler.testing.devices import allocated
-
-_CONNECTIONS = 32
 
 
 async def _allocate(client: Client, pod: Pod, node_name: str, device: str) -> None:
@@ -53,9 +52,9 @@ async def main(kubeconfig: str) -> None:
             events.append(scheduled(pod))
 
         await for_each(
-            [pod for pod in await listed(POD) if pod.namespace == NAMESPACE and not pod.node_name], bind, _CONNECTIONS
+            [pod for pod in await listed(POD) if pod.namespace == NAMESPACE and not pod.node_name], bind, CONNECTIONS
         )
-        await for_each(events, lambda event: client.request("POST", *event), _CONNECTIONS)
+        await for_each(events, lambda event: client.request("POST", *event), CONNECTIONS)
         await asyncio.Event().wait()  # to be measured, like a scheduler
 
 

@@ -10,13 +10,12 @@ import structlog
 
 from scheduler.kube.client import retry_delays
 from scheduler.kube.lease import micro_time
-from scheduler.kube.writer import NotLeaderError, Writer
+from scheduler.kube.writer import CONNECTIONS, NotLeaderError, Writer
 from scheduler.model.calls import ApiError
 
 log = structlog.get_logger()
 
 MAX_WAITING = 200_000  # more than one for every pod in the largest supported cluster
-_CONNECTIONS = 32  # as for bindings, or over a slow link Events could never catch up with them
 _TRIES = 8
 _PATIENCE_SECONDS = 30  # with a backlog of bindings
 NOTE_BYTES = 1024  # the API server's limit
@@ -73,7 +72,7 @@ class EventRecorder:
             self._work.set()
 
     async def run(self) -> None:
-        await asyncio.gather(*(self._drain() for _ in range(_CONNECTIONS)))
+        await asyncio.gather(*(self._drain() for _ in range(CONNECTIONS)))
 
     async def flushed(self) -> None:
         while self.waiting or self._sending:  # noqa: ASYNC110 (once, at exit)

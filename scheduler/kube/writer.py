@@ -7,6 +7,10 @@ from collections.abc import Callable
 from scheduler.kube.client import Client, retry_delays
 from scheduler.model.calls import ApiError
 
+# For bindings, and as many for Events, which over a slow link could otherwise never catch up. With more, etcd commits
+# in larger and cheaper batches, but more bindings are past recall when another scheduler takes their node.
+CONNECTIONS = 64
+
 
 class NotLeaderError(Exception):
     def __init__(self) -> None:

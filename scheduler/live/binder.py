@@ -19,7 +19,7 @@ from scheduler.framework.plugin import SKIP, Api
 from scheduler.framework.profile import Profile
 from scheduler.framework.step import Step
 from scheduler.kube.client import retry_delays
-from scheduler.kube.writer import NotLeaderError, Writer
+from scheduler.kube.writer import CONNECTIONS, NotLeaderError, Writer
 from scheduler.live.background import Background
 from scheduler.live.consulter import Consulter
 from scheduler.live.feed import Feed
@@ -33,7 +33,6 @@ from scheduler.remote.transport import RemoteError
 
 log = structlog.get_logger()
 
-_CONNECTIONS = 32
 # Deciding stops at this many bindings ready to send, so that a late urgent pod never waits behind thousands.
 # It resumes at half: deciding in batches keeps the arrays in the processor's cache.
 _MOST_READY = 256
@@ -92,8 +91,8 @@ class Binder:
         self._feed = feed
         self._lag = lag
         self._consulter = consulter
-        self._connections = asyncio.Semaphore(_CONNECTIONS)
-        self._extender_connections = asyncio.Semaphore(_CONNECTIONS)  # apart, so that a hung one holds up no other pod
+        self._connections = asyncio.Semaphore(CONNECTIONS)
+        self._extender_connections = asyncio.Semaphore(CONNECTIONS)  # apart, so that a hung one holds up no other pod
         self._ready = 0  # being sent, or waiting for a connection; one that waits to be retried holds up nobody
         self._preparing: set[asyncio.Task[None] | None] = set()  # those in PreBind, which may wait for minutes
         self._work = Background()
@@ -102,7 +101,7 @@ class Binder:
 
     @property
     def congested(self) -> bool:
-        return self._ready > _CONNECTIONS
+        return self._ready > CONNECTIONS
 
     def submit(self, bind: Bind, started: float) -> None:
         self._count_ready(+1)
@@ -145,7 +144,7 @@ class Binder:
         self._ready += step
         if self._ready >= _MOST_READY:
             self.full = True
-        elif step < 0 and self._ready in (_MOST_READY // 2, _CONNECTIONS):
+        elif step < 0 and self._ready in (_MOST_READY // 2, CONNECTIONS):
             self.full = False
             self._feed.wake()
 

@@ -2,6 +2,7 @@
 
 import threading
 
+from scheduler.kube.writer import CONNECTIONS
 from scheduler.sandbox.processes import wait_for
 from scheduler.testing import node, pod
 from tests.support.cli import configuration
@@ -11,15 +12,15 @@ from tests.support.proxy import Fault
 
 def test_a_binding_that_waits_is_checked_again_once_a_rival_has_taken_its_node(plane, proxy):
     """All connections are busy, so the last pod's binding has to queue."""
-    early = [pod(f"early-{n}", nodeSelector={"side": "other"}) for n in range(32)]
+    early = [pod(f"early-{n}", nodeSelector={"side": "other"}) for n in range(CONNECTIONS)]
     plane.create([node("a"), node("other", cpu="1", labels={"side": "other"}), *early])
-    proxy.faults.append(busy := Fault("/binding", times=32, hold=threading.Event()))
+    proxy.faults.append(busy := Fault("/binding", times=CONNECTIONS, hold=threading.Event()))
     with scheduler(plane, kubeconfig=proxy.kubeconfig) as running:
         wait_for(lambda: not busy.times, "every connection to be busy")
         plane.create([pod("ours", cpu="4")])
-        wait_for(lambda: running.metric("scheduler_cache_size", type="assumed_pods") == 33, "the decision")
+        wait_for(lambda: running.metric("scheduler_cache_size", type="assumed_pods") == CONNECTIONS + 1, "the decision")
         plane.create([pod("theirs", cpu="4", on="a", schedulerName="default-scheduler")])
-        wait_for(lambda: running.metric("scheduler_cache_size", type="pods") == 34, "the rival to be seen")
+        wait_for(lambda: running.metric("scheduler_cache_size", type="pods") == CONNECTIONS + 2, "the rival to be seen")
         busy.hold.set()
         wait_for(lambda: settled_condition(plane, "ours")["reason"] == "Unschedulable", "it to be turned back")
         assert proxy.count("/ours/binding") == 0
