@@ -7,9 +7,9 @@ from collections.abc import Callable
 from scheduler.kube.client import Client, retry_delays
 from scheduler.model.calls import ApiError
 
-# For bindings, and as many for Events, which over a slow link could otherwise never catch up. With more, etcd commits
-# in larger and cheaper batches, but more bindings are past recall when another scheduler takes their node.
-CONNECTIONS = 64
+# For bindings, and as many for Events, which over a slow link could otherwise never catch up. Twice as many save etcd
+# a little CPU, but beside another scheduler kubelets then reject ten times as many pods: a sent binding is past recall.
+CONNECTIONS = 32
 
 
 class NotLeaderError(Exception):

@@ -15,7 +15,7 @@ from scheduler.kube.credentials import Target
 from scheduler.kube.lease import LeaseSettings
 from scheduler.live.endpoints import probes, runner_of
 from scheduler.live.listener import SMALL_HEADS, listening
-from scheduler.live.process import StoppedError, run_until_stopped, stop_requested, wait_for_turns
+from scheduler.live.process import StoppedError, run_until_stopped, stop_requested
 from scheduler.live.service import Service
 from scheduler.model.duration import seconds
 from scheduler.model.errors import InputError
@@ -34,7 +34,6 @@ class Options:
 
 
 def run(options: Options, registry: Registry) -> None:
-    wait_for_turns()
     run_until_stopped(_run(options, registry))
 
 

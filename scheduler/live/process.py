@@ -2,11 +2,8 @@
 
 import asyncio
 import gc
-import os
 import signal
-import sys
 from collections.abc import Coroutine
-from contextlib import suppress
 from typing import Any
 
 import uvloop
@@ -31,13 +28,6 @@ def run_until_stopped(work: Coroutine[Any, Any, None]) -> None:
             first = first.exceptions[0]
         if isinstance(first, BerthError):
             raise first from None
-
-
-def wait_for_turns() -> None:
-    """Where cores are contended, a reply no longer interrupts another process. Replies then come in batches."""
-    if sys.platform == "linux":
-        with suppress(OSError):  # as under gVisor
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def stop_requested() -> asyncio.Event:
