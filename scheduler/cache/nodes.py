@@ -226,7 +226,9 @@ class NodeTable:
             if not self.images[name].rows:
                 del self.images[name]
         for name, size_bytes in new.images.items() if new else ():
-            (self.images.get(name) or self.images.setdefault(name, Image(size_bytes))).rows.add(row)
+            if name not in self.images:
+                self.images[name] = Image(size_bytes)
+            self.images[name].rows.add(row)
 
     def _claim(self, name: str) -> int:
         row = self.row_of.get(name)

@@ -68,9 +68,5 @@ def compact(scores: NDArray[Any]) -> Ints:
     return scores.astype(np.int16)
 
 
-def weighted(scores: Ints, weight: Ints | int) -> Ints:
-    return scores if isinstance(weight, int) and weight == 1 else np.multiply(scores, weight, dtype=np.int64)
-
-
 def summed(parts: list[Ints], rows: Rows) -> Ints:
     return reduce(add, parts) if parts else np.zeros(len(rows), np.int64)

@@ -64,8 +64,8 @@ def split_documents(data: bytes) -> list[msgspec.Raw]:
 
 
 def as_one_json(data: Text, shape: type[T]) -> T | None:
-    """None unless `data` is a single JSON document of this shape, in UTF-8."""
-    with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    """None unless `data` is a single JSON document of this shape, in UTF-8. Raises `RecursionError`."""
+    with suppress(msgspec.DecodeError, UnicodeDecodeError):
         if _STARTS_AS_JSON.match(data[:1000].decode(errors="ignore")):
             pieces = (data[start : start + _PIECE] for start in range(0, len(data), _PIECE))
             deque(codecs.iterdecode(pieces, "utf-8"), maxlen=0)  # msgspec does not check the strings that it skips

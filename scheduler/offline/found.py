@@ -8,11 +8,12 @@ from unicodedata import normalize
 from msgspec import UNSET, Raw, Struct, UnsetType, ValidationError, json
 
 from scheduler.model import wire
-from scheduler.model.documents import Text, as_one_json, split_documents, without_nulls
+from scheduler.model.documents import MAX_DEPTH, Text, as_one_json, split_documents, without_nulls
 from scheduler.model.errors import FieldError, InputError, did_you_mean
 from scheduler.model.kinds import DEVICE_CLAIM, READ_OFFLINE, Kind, kind_of
 from scheduler.model.objects import ApiObject
 from scheduler.model.parse_pod import parse_pod
+from scheduler.model.parse_spec import APPLICATIONS
 from scheduler.offline import files
 
 SNAPSHOT_VERSION = 1
@@ -82,7 +83,7 @@ class _WholePod(wire.Pod, kw_only=True):
 
 
 _decode_head = json.Decoder(_Head).decode
-_shared: Callable[[tuple[wire.Owner, ...]], tuple[wire.Owner, ...]] = lru_cache(maxsize=4096)(tuple)
+_shared_owners: Callable[[tuple[wire.Owner, ...]], tuple[wire.Owner, ...]] = lru_cache(maxsize=APPLICATIONS)(tuple)
 _decode_pod = json.Decoder(_WholePod).decode
 
 
@@ -102,7 +103,7 @@ def in_text(data: Text, name: str, problems: list[str]) -> list[Found]:
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     except RecursionError:
-        raise InputError(f"{name}: nested too deeply") from None
+        raise InputError(f"{name}: nested deeper than {MAX_DEPTH} levels") from None
 
 
 def objects_in(
@@ -154,7 +155,7 @@ def _stored_pod(raw: Raw, file: str) -> Found | None:
         pod = parse_pod(decoded)
     except (ValidationError, FieldError):
         return None
-    identity = Identity(pod.name, None, pod.namespace, pod.uid, pod.created, _shared(meta.owner_references))
+    identity = Identity(pod.name, None, pod.namespace, pod.uid, pod.created, _shared_owners(meta.owner_references))
     return Found(file, "Pod", identity, raw, pod)
 
 

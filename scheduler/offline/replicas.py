@@ -124,7 +124,7 @@ class Replicas:
         manifest = found.manifest()
         if manifest["metadata"].get("deletionTimestamp"):
             return
-        maker = _checked(manifest, is_stored=found.identity.is_stored)
+        maker = _checked(manifest)
         spec, pod = maker.spec, _pod_of(maker.spec.template, namespace, kind, name)
         if earlier and "replicas" not in manifest["spec"]:  # as where an autoscaler sets them
             spec.replicas = _checked(earlier.manifest()).spec.replicas
@@ -231,9 +231,8 @@ def _as(value: object, shape: Any, path: str) -> Any:
         raise FieldError.from_msgspec(error).under(path) from None
 
 
-def _checked(manifest: Manifest, *, is_stored: bool = False) -> _Maker:
-    if not is_stored:
-        check_near_misses(manifest, _Maker)
+def _checked(manifest: Manifest) -> _Maker:
+    check_near_misses(manifest, _Maker)
     maker: _Maker = _as(manifest, _Maker, "")
     _as(maker.spec.template.spec.get("tolerations", []), list[Manifest], "spec.template.spec.tolerations")
     return maker

@@ -19,7 +19,6 @@ from scheduler.framework.scoring import (
     scored_amounts,
     summed,
     usage_with,
-    weighted,
 )
 from scheduler.model.errors import FieldError
 from scheduler.model.objects import Amounts, Pod, Requests
@@ -100,7 +99,7 @@ class NodeResourcesFit(Plugin[Requests]):
                 share = self._curve[share]
                 counts &= share > 0
             weight = (resource.weight or 1) * counts
-            shares.append(weighted(share, weight))
+            shares.append(share if isinstance(weight, int) and weight == 1 else share * weight)
             weights += weight
         total, weights = summed(shares, rows), weights + (weights == 0)
         return compact(total // weights if self._curve is None else round_half_up(total / weights))
