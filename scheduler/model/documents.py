@@ -7,7 +7,6 @@ import re
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
-from mmap import mmap
 from typing import Any, TypeVar
 
 import msgspec
@@ -16,14 +15,14 @@ import yaml
 from scheduler.model.errors import InputError
 
 T = TypeVar("T")
-Text = bytes | mmap
+Text = bytes | memoryview
 
 # Real objects nest about 15 deep. The YAML library recurses in C, so unbounded nesting would crash the process.
 MAX_DEPTH = 100
 # What aliases may add to a file, in characters: enough to repeat a pod template 100,000 times.
 MAX_ALIAS_EXPANSION = 100_000_000
 
-_PIECE = 2**16
+_PIECE = 2**16  # stays in the processor's cache
 _STARTS_AS_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
 _SPACE = re.compile(r"\s*")
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|nan)", re.IGNORECASE)  # it would turn into null, and so vanish
@@ -66,8 +65,8 @@ def split_documents(data: bytes) -> list[msgspec.Raw]:
 def as_one_json(data: Text, shape: type[T]) -> T | None:
     """None unless `data` is a single JSON document of this shape, in UTF-8. Raises `RecursionError`."""
     with suppress(msgspec.DecodeError, UnicodeDecodeError):
-        if _STARTS_AS_JSON.match(data[:1000].decode(errors="ignore")):
-            pieces = (data[start : start + _PIECE] for start in range(0, len(data), _PIECE))
+        if _STARTS_AS_JSON.match(bytes(data[:1000]).decode(errors="ignore")):
+            pieces = (bytes(data[start : start + _PIECE]) for start in range(0, len(data), _PIECE))
             deque(codecs.iterdecode(pieces, "utf-8"), maxlen=0)  # msgspec does not check the strings that it skips
             return msgspec.json.decode(data, type=shape)
     return None

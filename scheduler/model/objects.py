@@ -1,9 +1,10 @@
 """The objects that scheduling reads. Like pods share one `PodSpec`, and their labels and annotations."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
+from itertools import chain
 
-from msgspec import Struct, msgpack
+from msgspec import Struct
 from msgspec.structs import astuple
 
 from scheduler.model import wire
@@ -19,22 +20,17 @@ RESULT_PREFIX = "kube-scheduler-simulator.sigs.k8s.io/"
 
 _DROPPED = ("kubectl.kubernetes.io/last-applied-configuration", RESULT_PREFIX, "scheduler-simulator/")
 _NO_ANNOTATIONS: Labels = {}
-_SHARED_BYTES = 2048  # keeps what `_shared` holds on to small
+_SHARED_CHARACTERS = 2048  # keeps what `_shared` holds on to small
+
+_shared: Callable[[tuple[tuple[str, str], ...]], Labels] = lru_cache(maxsize=4096)(dict)
 
 
 def kept_annotations(metadata: wire.Metadata) -> Labels:
     """Without kubectl's copy of the manifest, which holds environment values, or the results that a sandbox writes."""
     if not metadata.annotations:
         return _NO_ANNOTATIONS
-    is_small = len(msgpack.encode(metadata.annotations)) <= _SHARED_BYTES
-    return (_shared if is_small else _kept)(*metadata.annotations.items())
-
-
-def _kept(*annotations: tuple[str, str]) -> Labels:
-    return {key: value for key, value in annotations if not key.startswith(_DROPPED)} or _NO_ANNOTATIONS
-
-
-_shared = lru_cache(maxsize=4096)(_kept)
+    pairs = tuple([pair for pair in metadata.annotations.items() if not pair[0].startswith(_DROPPED)])
+    return _shared(pairs) if sum(map(len, chain(*pairs))) <= _SHARED_CHARACTERS else dict(pairs)
 
 
 class Requests(Value, frozen=True):

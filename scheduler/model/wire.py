@@ -27,6 +27,8 @@ class Named(Wire):
 
 
 class Owner(Struct, rename="camel", omit_defaults=True, gc=False, frozen=True):
+    """A `Wire` that can be hashed."""
+
     api_version: str = ""
     kind: str = ""
     name: str = ""

@@ -3,16 +3,17 @@
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import BinaryIO
+
+import numpy as np
 
 from scheduler.model.documents import Text
 from scheduler.model.errors import InputError
 
 MAX_BYTES = 4 * 2**30  # 150,000 pods as kubectl indents them
 
-_LARGE = 2**25
+_LARGE = 2**22  # from which NumPy does so
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
@@ -47,11 +48,10 @@ def read(path: str, limit: int = MAX_BYTES) -> bytes:
 
 
 def view(path: str) -> Text:
-    """As `read`, but a large file is mapped instead of copied. Use it at once: the file must not shrink meanwhile."""
+    """As `read`, but quicker for a large file, since NumPy asks for huge pages."""
     with suppress(OSError):
         if path != "-" and _LARGE <= Path(path).stat().st_size <= MAX_BYTES:
-            with Path(path).open("rb") as file:
-                return mmap(file.fileno(), 0, access=ACCESS_READ)
+            return np.fromfile(path, np.uint8).data
     return read(path)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from sys import intern
 from typing import Any, Literal
 from unicodedata import normalize
 
@@ -58,7 +59,7 @@ class Found(Struct, gc=False):
     kind: str  # with its group, if it only shares a name with one of ours
     identity: Identity
     raw: Raw
-    subject: ApiObject | None = None  # once it has been read
+    subject: ApiObject | None = None  # once it has been read, if it belongs in the cluster
 
     def manifest(self) -> dict[str, Any]:
         try:
@@ -78,12 +79,12 @@ class _Head(Struct, rename="camel", gc=False):
 
 
 class _WholePod(wire.Pod, kw_only=True):
-    kind: Literal["Pod"]
-    api_version: Literal["v1"]
+    kind: Literal["Pod", ""] = ""
+    api_version: Literal["v1", ""] = ""
 
 
 _decode_head = json.Decoder(_Head).decode
-_shared_owners: Callable[[tuple[wire.Owner, ...]], tuple[wire.Owner, ...]] = lru_cache(maxsize=APPLICATIONS)(tuple)
+_interned: Callable[[tuple[wire.Owner, ...]], tuple[wire.Owner, ...]] = lru_cache(maxsize=APPLICATIONS)(tuple)
 _decode_pod = json.Decoder(_WholePod).decode
 
 
@@ -125,7 +126,7 @@ def objects_in(
     for key, items in lists.items():
         item_kind = EXPORTED.get(key) or kind.removesuffix("List")
         for index, item in enumerate(items):
-            if found := _stored_pod(item, file):
+            if item_kind in ("", "Pod") and (found := _stored_pod(item, file, item_kind)):
                 yield found
             else:
                 yield from objects_in(item, file, f"{position}, {key}[{index}]", item_kind, problems)
@@ -146,17 +147,16 @@ def objects_in(
         yield Found(file, ours.key if ours else namesake, head.metadata or Identity(), raw)
 
 
-def _stored_pod(raw: Raw, file: str) -> Found | None:
+def _stored_pod(raw: Raw, file: str, implied_kind: str) -> Found | None:
     """Nearly all of a dump is pods as the API server gave them, and those need no look at their head first."""
     try:
         meta = (decoded := _decode_pod(raw)).metadata
-        if not (meta.uid and meta.creation_timestamp and meta.name and meta.namespace):
-            return None
-        pod = parse_pod(decoded)
+        owners = _interned(meta.owner_references)
+        identity = Identity(meta.name, None, intern(meta.namespace), meta.uid, meta.creation_timestamp, owners)
+        is_whole = (decoded.kind or implied_kind) and identity.is_stored and meta.name and meta.namespace
+        return Found(file, "Pod", identity, raw, parse_pod(decoded)) if is_whole else None
     except (ValidationError, FieldError):
-        return None
-    identity = Identity(pod.name, None, pod.namespace, pod.uid, pod.created, _shared_owners(meta.owner_references))
-    return Found(file, "Pod", identity, raw, pod)
+        return None  # the ordinary way says why
 
 
 def _is_of_another_shape(kind: Kind, api_version: str) -> bool:

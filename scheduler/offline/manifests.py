@@ -135,7 +135,7 @@ class _Reader:
         snapshot.notes += dict.fromkeys(self._admission.notes)
 
     def _read_subjects(self) -> dict[Controller, list[Pod]]:
-        """Returns the pods among them."""
+        """Sets each one's `subject`, and returns the pods among them."""
         owners_of_uids, controlled = dict[str, str](), defaultdict[Controller, list[Pod]](list)
         for key, each in self._found.items():
             if each.kind in KINDS and (subject := self._subject(each, key)):

@@ -3,20 +3,19 @@
 import re
 from typing import Any
 
+from scheduler.model import wire
 from scheduler.model.kinds import DEVICE_CLAIM, VIRTUAL_MACHINE, WEBHOOK
 from scheduler.offline.defaults import Manifest
 
-_CONTAINER = ("name", "image", "imagePullPolicy", "resources", "ports", "restartPolicy")
+_CONTAINER = (*wire.Container.__struct_encode_fields__, "imagePullPolicy")
 _CONTAINER_STATUS = (
-    "name",
+    *wire.ContainerStatus.__struct_encode_fields__,
     "image",
     "imageID",
     "ready",
     "started",
     "restartCount",
     "state",
-    "allocatedResources",
-    "resources",
 )
 _DRIVERS_OPTIONS = ("parameters", "mountOptions", "volumeAttributes", "options")
 _COPIES_OF_THE_MANIFEST = ("last-applied", "kapp.k14s.io/original", "objectset.rio.cattle.io/applied", "change-cause")
@@ -27,9 +26,10 @@ def scrub(manifest: Manifest) -> Manifest:
     """In place."""
     metadata, spec, status = (manifest.get(key) or {} for key in ("metadata", "spec", "status"))
     metadata.pop("managedFields", None)
+    containers = [*spec.get("containers", ()), *spec.get("initContainers", ())]
     in_the_environment = {
         variable.get("valueFrom", {}).get("fieldRef", {}).get("fieldPath")
-        for container in (*spec.get("containers", ()), *spec.get("initContainers", ()))
+        for container in containers
         for variable in container.get("env", ())
     }
     for key, value in list((metadata.get("annotations") or {}).items()):
@@ -41,6 +41,10 @@ def scrub(manifest: Manifest) -> Manifest:
             for key in _DRIVERS_OPTIONS:
                 section.pop(key, None)
     _blank_opaque(manifest if manifest.get("apiVersion") == DEVICE_CLAIM.api_version else None)
+    for container in containers:
+        if mounts := [each for each in container.pop("volumeMounts", ()) if each.get("bindMountOptions")]:
+            container["volumeMounts"] = mounts
+            _keep(container, ("volumeMounts",), ("name", "mountPath", "bindMountOptions"))
     _keep(spec, ("initContainers", "containers"), _CONTAINER)
     _keep(status, ("initContainerStatuses", "containerStatuses"), _CONTAINER_STATUS)
     for container in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):

@@ -1,5 +1,6 @@
 import codecs
 import json
+import re
 
 import pytest
 import yaml
@@ -57,6 +58,7 @@ def stored(manifest, **metadata):
         "another's UID": stored(pod("odd", cpu="3", on="a"), uid="uid-first"),
         "a bad quantity": stored(pod("odd", memory="4GB")),
         "a bad rule": stored(pod("odd", topologySpreadConstraints=[spread({}, maxSkew=0)])),
+        "no kind": stored(pod("odd", cpu="3", on="a")) | {"kind": ""},
         "another group's": stored(pod("odd", cpu="3", on="a")) | {"apiVersion": "example.com/v1"},
     },
 )
@@ -66,7 +68,7 @@ def test_a_stored_pod_reads_alike_in_a_list_and_on_its_own(odd, tmp_path):
     for text in (json.dumps({"kind": "List", "items": objects}), yaml.safe_dump_all(objects)):
         (tmp_path / "dump").write_text(text)
         result = berth("simulate", "-f", tmp_path / "dump")
-        answers.append((result.exit_code, result.stdout, result.stderr))
+        answers.append((result.exit_code, result.stdout, re.sub(r"document \d(, items\[\d])?", "", result.stderr)))
     assert answers[0] == answers[1]
     assert "last" in answers[0][1]
 
@@ -81,7 +83,7 @@ def test_a_stored_pod_reads_alike_in_a_list_and_on_its_own(odd, tmp_path):
         "Latin-1": (b"", b'], "note": "caf\xe9"}', "not UTF-8"),
     },
 )
-def test_a_file_large_enough_to_be_mapped(start, end, error, tmp_path, monkeypatch):
+def test_a_large_file(start, end, error, tmp_path, monkeypatch):
     monkeypatch.setattr(files, "_LARGE", 1)
     note = "é" * 100_000  # after an odd number of bytes, so that one lies across two pieces
     text = json.dumps({"kind": "List", "about": note, "items": OBJECTS}, ensure_ascii=False).removesuffix("]}")

@@ -1,5 +1,8 @@
 """What Kubernetes 1.35 to 1.37 add to scheduling. No such server runs here, so these follow the API's types."""
 
+from copy import deepcopy
+
+from scheduler.offline.scrub import scrub
 from scheduler.testing import node, parse, pod
 from scheduler.testing.devices import device_class
 from scheduler.testing.storage import DRIVER, claim, csi_driver, csi_node, uses, volume
@@ -39,6 +42,7 @@ def test_a_pod_waits_for_a_node_that_declares_its_feature(spec, feature):
     assert outcomes(core) == {"p": "0/1 nodes are available: 1 node(s) didn't match Pod's required features."}
     see(core, declaring("a", "Other", feature))
     assert outcomes(core) == {"p": "a"}
+    assert parse(scrub(deepcopy(pod("p", **spec)))).spec.node_features == {feature}, "a snapshot must keep it"
 
 
 def test_near_misses_need_no_feature():
