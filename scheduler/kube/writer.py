@@ -7,9 +7,8 @@ from collections.abc import Callable
 from scheduler.kube.client import Client, retry_delays
 from scheduler.model.calls import ApiError
 
-# For bindings, and as many for Events, which over a slow link could otherwise never catch up. Twice as many save etcd
-# a little CPU, but beside another scheduler kubelets then reject ten times as many pods: a sent binding is past recall.
-CONNECTIONS = 32
+# For bindings, and as many for Events, which over a slow link could otherwise never catch up.
+CONNECTIONS = 64
 
 
 class NotLeaderError(Exception):

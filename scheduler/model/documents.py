@@ -7,6 +7,7 @@ import re
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
+from mmap import mmap
 from typing import Any, TypeVar
 
 import msgspec
@@ -15,7 +16,7 @@ import yaml
 from scheduler.model.errors import InputError
 
 T = TypeVar("T")
-Text = bytes | memoryview
+Text = bytes | mmap
 
 # Real objects nest about 15 deep. The YAML library recurses in C, so unbounded nesting would crash the process.
 MAX_DEPTH = 100
@@ -65,8 +66,8 @@ def split_documents(data: bytes) -> list[msgspec.Raw]:
 def as_one_json(data: Text, shape: type[T]) -> T | None:
     """None unless `data` is a single JSON document of this shape, in UTF-8. Raises `RecursionError`."""
     with suppress(msgspec.DecodeError, UnicodeDecodeError):
-        if _STARTS_AS_JSON.match(bytes(data[:1000]).decode(errors="ignore")):
-            pieces = (bytes(data[start : start + _PIECE]) for start in range(0, len(data), _PIECE))
+        if _STARTS_AS_JSON.match(data[:1000].decode(errors="ignore")):
+            pieces = (data[start : start + _PIECE] for start in range(0, len(data), _PIECE))
             deque(codecs.iterdecode(pieces, "utf-8"), maxlen=0)  # msgspec does not check the strings that it skips
             return msgspec.json.decode(data, type=shape)
     return None

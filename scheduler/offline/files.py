@@ -3,17 +3,16 @@
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import BinaryIO
-
-import numpy as np
 
 from scheduler.model.documents import Text
 from scheduler.model.errors import InputError
 
 MAX_BYTES = 4 * 2**30  # 150,000 pods as kubectl indents them
 
-_LARGE = 2**22  # from which NumPy does so
+_LARGE = 2**26  # a smaller file is copied within a tenth of a second
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
@@ -48,10 +47,11 @@ def read(path: str, limit: int = MAX_BYTES) -> bytes:
 
 
 def view(path: str) -> Text:
-    """As `read`, but quicker for a large file, since NumPy asks for huge pages."""
+    """As `read`, but a large file is mapped. If it then shrinks, reading the lost part ends the process."""
     with suppress(OSError):
         if path != "-" and _LARGE <= Path(path).stat().st_size <= MAX_BYTES:
-            return np.fromfile(path, np.uint8).data
+            with Path(path).open("rb") as file:
+                return mmap(file.fileno(), 0, access=ACCESS_READ)
     return read(path)
 
 
