@@ -97,7 +97,7 @@ def commands(folder: Path) -> Iterator[str]:
     reading_ratio = as_yaml / as_json
     file = save(folder / "snapshot.json", running_cluster(5000))
     title = f"explain: a snapshot of 5,000 nodes and 150,000 running pods, {file.stat().st_size / 1e6:.0f} MB"
-    costs[title] = cost("explain", f"team-0/app-5-{revision_of(5)}-00000", "-f", file, runs=1)
+    costs[title] = cost("explain", f"team-0/app-5-{revision_of(5)}-00000", "-f", file)
     for pods in (15_000, 150_000):
         file = save(folder / "backlog.json", backlog(5000, pods))
         costs[f"simulate: 5,000 nodes, {pods:,} pending pods"] = cost("simulate", "--check", "-f", file, runs=1)
