@@ -33,12 +33,9 @@ class Rivals:
     def bound(self, pod: Pod, now: float) -> None:
         self._last_bound = pod, now
 
-    def in_a_burst(self, now: float) -> bool:
-        return self._last_bound is not None and now - self._last_bound[1] <= _BURST_GAP_SECONDS
-
     def go_first(self, pod: Pod, node_name: str, now: float) -> bool:
         """Whether another scheduler is amid a burst, and may be taking the last room on the node that `pod` is on."""
-        if not (self._last_bound and self.in_a_burst(now)) or pod.group:
+        if not self._last_bound or now - self._last_bound[1] > _BURST_GAP_SECONDS or pod.group:
             return False
         theirs, nodes, row = self._last_bound[0].spec, self._nodes, self._nodes.row_of.get(node_name)
         if (

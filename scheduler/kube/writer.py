@@ -7,8 +7,9 @@ from collections.abc import Callable
 from scheduler.kube.client import Client, retry_delays
 from scheduler.model.calls import ApiError
 
-# For bindings, and as many for Events, which over a slow link could otherwise never catch up.
-CONNECTIONS = 64
+# For bindings, and as many for Events, which over a slow link could otherwise never catch up. Twice as many bind
+# no faster, and beside another scheduler kubelets then reject more pods, since a binding that has left is past recall.
+CONNECTIONS = 32
 
 
 class NotLeaderError(Exception):

@@ -7,7 +7,6 @@ watch, not the reply, is what finally shows the pod as bound.
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import nullcontext
 from functools import partial
 from itertools import islice
 
@@ -34,8 +33,6 @@ from scheduler.remote.transport import RemoteError
 
 log = structlog.get_logger()
 
-# While another scheduler has work. A binding that has left is past recall when that one takes its node.
-CONTESTED_CONNECTIONS = 32
 # Deciding stops at this many bindings ready to send, so that a late urgent pod never waits behind thousands.
 # It resumes at half: deciding in batches keeps the arrays in the processor's cache.
 _MOST_READY = 256
@@ -95,7 +92,6 @@ class Binder:
         self._lag = lag
         self._consulter = consulter
         self._connections = asyncio.Semaphore(CONNECTIONS)
-        self._contested = asyncio.Semaphore(CONTESTED_CONNECTIONS)
         self._extender_connections = asyncio.Semaphore(CONNECTIONS)  # apart, so that a hung one holds up no other pod
         self._ready = 0  # being sent, or waiting for a connection; one that waits to be retried holds up nobody
         self._preparing: set[asyncio.Task[None] | None] = set()  # those in PreBind, which may wait for minutes
@@ -200,9 +196,6 @@ class Binder:
             if nominating:
                 nominating.cancel()
 
-    def _has_rivals(self) -> bool:
-        return bool(self._core.foreign) or self._core.rivals.in_a_burst(time.monotonic())
-
     def _gives_way(self, bind: Bind) -> bool:
         return self._core.rivals.go_first(bind.pod, bind.node_name, time.monotonic())
 
@@ -275,7 +268,7 @@ class Binder:
                     return True
         self._count_ready(+1)
         try:
-            async with self._connections, self._contested if self._has_rivals() else nullcontext():
+            async with self._connections:
                 check()
                 api = _Rechecking(self._writer, check)
                 for step in bind.profile.bind:

@@ -3,7 +3,6 @@
 import threading
 
 from scheduler.kube.writer import CONNECTIONS
-from scheduler.live.binder import CONTESTED_CONNECTIONS
 from scheduler.sandbox.processes import wait_for
 from scheduler.testing import node, pod
 from tests.support.cli import configuration
@@ -25,20 +24,6 @@ def test_a_binding_that_waits_is_checked_again_once_a_rival_has_taken_its_node(p
         busy.hold.set()
         wait_for(lambda: settled_condition(plane, "ours")["reason"] == "Unschedulable", "it to be turned back")
         assert proxy.count("/ours/binding") == 0
-
-
-def test_fewer_bindings_are_in_flight_while_another_scheduler_has_work(plane, proxy):
-    ours = [pod(f"ours-{n}") for n in range(CONNECTIONS)]
-    plane.create([node("a"), pod("theirs", schedulerName="default-scheduler"), *ours])
-    proxy.faults.append(busy := Fault("/binding", times=CONNECTIONS, hold=threading.Event()))
-    with scheduler(plane, kubeconfig=proxy.kubeconfig) as running:
-        wait_for(lambda: running.metric("scheduler_cache_size", type="assumed_pods") == CONNECTIONS, "the decisions")
-        wait_for(lambda: busy.times <= CONNECTIONS - CONTESTED_CONNECTIONS, "the first bindings")
-        plane.create([pod("too-large", cpu="999")])
-        settled_condition(plane, "too-large")  # by when the others would have left too
-        assert busy.times == CONNECTIONS - CONTESTED_CONNECTIONS
-        busy.hold.set()
-        assert {bound_node(plane, each["metadata"]["name"]) for each in ours} == {"a"}
 
 
 def test_nothing_is_placed_while_our_own_binding_goes_unseen_and_the_watch_is_replaced(plane, proxy):
