@@ -8,6 +8,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, suppress
 from http.client import responses
+from itertools import islice
 from typing import Self, TypeVar
 from urllib.parse import quote
 
@@ -22,6 +23,7 @@ from scheduler.version import __version__
 
 T = TypeVar("T")
 
+_PATIENT_RETRIES = 7  # about 15 s
 _REFRESH_SECONDS = 60
 _RELOAD_SECONDS = 5  # after a 401, at most this often
 
@@ -41,6 +43,18 @@ def retry_delays(longest: float = 10, first: float = 0.1) -> Iterator[float]:
     while True:
         yield delay * random.uniform(0.8, 1.2)
         delay = min(delay * 2, longest)
+
+
+async def patiently(call: Callable[[], Awaitable[T]]) -> T:
+    """Waits out a 429, which a busy server gives, and so does one that is still filling its cache of a kind."""
+    for delay in islice(retry_delays(), _PATIENT_RETRIES):
+        try:
+            return await call()
+        except ApiError as error:
+            if error.status != 429:
+                raise
+            await asyncio.sleep(max(delay, error.retry_after))
+    return await call()
 
 
 class Client:

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 from msgspec import DecodeError, Raw, Struct, field, json
 
-from scheduler.kube.client import Client, Status
+from scheduler.kube.client import Client, Status, patiently
 from scheduler.kube.connection import watch_seconds
 from scheduler.model import nesting
 from scheduler.model.calls import ApiError
@@ -34,7 +34,7 @@ class WatchEvent(Struct, gc=False):
 
 async def _page(client: Client, kind: Kind, query: str) -> _Page:
     try:
-        return await client.decoded(_Page, "GET", f"{kind.path}?{query}")
+        return await patiently(lambda: client.decoded(_Page, "GET", f"{kind.path}?{query}"))
     except ApiError as error:
         if kind.optional and error.status == 404:
             advice = "" if kind.api_version.partition("/")[0].endswith(".k8s.io") else "; install its CRD"
@@ -75,8 +75,13 @@ async def list_pages(client: Client, kind: Kind) -> AsyncIterator[tuple[list[Raw
 
 async def check_access(client: Client, kind: Kind) -> None:
     """Raises unless we may both list and watch the kind."""
-    async with watch(client, kind, await current_version(client, kind)):
-        pass
+    version = await current_version(client, kind)
+
+    async def open_watch() -> None:
+        async with watch(client, kind, version):
+            pass
+
+    await patiently(open_watch)
 
 
 async def current_version(client: Client, kind: Kind) -> str:

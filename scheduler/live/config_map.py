@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import json
 
-from scheduler.kube.client import Client
+from scheduler.kube.client import Client, patiently
 from scheduler.kube.credentials import Target
 from scheduler.kube.kopf_watch import Watched, events
 from scheduler.model.calls import ApiError
@@ -36,8 +36,9 @@ class ConfigMap:
         return ConfigMap(self.namespace, self.name, body["metadata"]["uid"], dict(body.get("data") or {}))
 
     async def read(self, client: Client) -> "ConfigMap":
+        path = f"/api/v1/namespaces/{self.namespace}/configmaps/{self.name}"
         try:
-            body = await client.request("GET", f"/api/v1/namespaces/{self.namespace}/configmaps/{self.name}")
+            body = await patiently(lambda: client.request("GET", path))
         except ApiError as error:
             if error.status != 404:
                 raise

@@ -21,7 +21,7 @@ from scheduler.config.schema import Configuration
 from scheduler.core.policy import Policy
 from scheduler.core.queue import Place
 from scheduler.core.scheduler import Core
-from scheduler.kube.client import Client
+from scheduler.kube.client import Client, patiently
 from scheduler.kube.events import EventRecorder
 from scheduler.kube.lease import Elector, LeaseSettings
 from scheduler.kube.reads import check_access, current_version
@@ -131,7 +131,7 @@ class Service:
         self.consulter.prepare(self.core.policy)
         self._tasks.create_task(watch_for_hangs())
         if self._elector:
-            await self._elector.check()
+            await patiently(self._elector.check)
         if self.autoscale:
             await self.autoscale.start(self._tasks)
         self._adopt(self.config, self.core.policy)

@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
 from msgspec import Raw, json
 
-from scheduler.kube.client import Client
+from scheduler.kube.client import Client, patiently
 from scheduler.kube.credentials import Target
 from scheduler.kube.lease import LEASE_LABEL, PROFILES_ANNOTATION
 from scheduler.kube.reads import list_pages
@@ -98,10 +99,9 @@ async def _items(client: Client, kind: Kind, notes: list[str], missing: dict[str
 async def _deployed(client: Client, notes: list[str]) -> list[Deployed]:
     """Our own service account may list Leases only in its namespace."""
     for scope in ("", f"/namespaces/{client.credentials.home_namespace}"):
+        path = f"/apis/coordination.k8s.io/v1{scope}/leases?labelSelector={LEASE_LABEL}"
         try:
-            body = await client.request(
-                "GET", f"/apis/coordination.k8s.io/v1{scope}/leases?labelSelector={LEASE_LABEL}"
-            )
+            body = await patiently(partial(client.request, "GET", path))
         except ApiError as error:
             if error.status != 403:
                 raise

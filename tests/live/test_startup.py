@@ -1,5 +1,6 @@
 """Ways to reach the cluster, and the one line that each mistake gives."""
 
+import asyncio
 import json
 import select
 import socket
@@ -11,6 +12,10 @@ from contextlib import suppress
 
 import pytest
 
+from scheduler.kube.client import Client
+from scheduler.kube.credentials import Target
+from scheduler.kube.reads import check_access
+from scheduler.model.kinds import NODE
 from scheduler.sandbox.processes import free_ports
 from scheduler.testing import node, pod
 from tests.support.cli import BERTH, berth, configuration, save
@@ -150,3 +155,24 @@ def test_a_user_without_a_home_folder(monkeypatch):
     monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
     monkeypatch.setattr("pwd.getpwuid", lambda uid: {}[uid])
     assert berth("explain", "p").stderr == "berth: no cluster to talk to: pass --kubeconfig or set KUBECONFIG\n"
+
+
+def test_a_429_at_the_start_is_waited_out(plane, proxy):
+    async def check_nodes():
+        async with Client(Target(str(proxy.kubeconfig))) as client:
+            await check_access(client, NODE)
+
+    def refuse_once(*matches):
+        assert not any(fault.times for fault in proxy.faults)
+        proxy.faults += [Fault(match, status=429) for match in matches]
+
+    plane.create([node("a"), pod("p")])
+    refuse_once("/nodes?limit", "/nodes?watch")
+    asyncio.run(check_nodes())
+    refuse_once("/pods?limit", "/leases?")
+    assert berth("explain", "p", "--kubeconfig", proxy.kubeconfig).exit_code == 0
+    refuse_once("/leases/", "/configmaps/absent")
+    config = save(plane.folder / "config.json", configuration())
+    with scheduler(plane, f"--config={config}", "--config-map=absent", kubeconfig=proxy.kubeconfig):
+        assert bound_node(plane, "p") == "a"
+    assert not any(fault.times for fault in proxy.faults)

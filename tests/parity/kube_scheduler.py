@@ -1,9 +1,10 @@
 """The real kube-scheduler as an answer key. An extender notes the feasible nodes and fails every binding."""
 
 from contextlib import contextmanager
+from functools import partial
 
 from scheduler.sandbox import binaries
-from scheduler.sandbox.processes import running
+from scheduler.sandbox.processes import running, wait_for
 from tests.parity.decisions import comparable
 from tests.support.cli import configuration, save
 from tests.support.extender import extender
@@ -34,6 +35,17 @@ def scheduling(plane, folder, profiles, evicts_at_once=False, **fields):
         yield
 
 
+def _message(plane, pod):
+    """None if it came too early: kube-scheduler starts to decide while VolumeBinding's own cache still fills."""
+    name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
+    plane.create([pod])
+    message = settled_condition(plane, name, namespace)["message"]
+    if "could not find v1.PersistentVolumeClaim" not in message:
+        return message
+    plane.request("DELETE", f"/api/v1/namespaces/{namespace}/pods/{name}")
+    return None
+
+
 def decisions(plane, profiles, pods, folder):
     """Creates each pod in turn, and leaves it pending. None affects another, since each is tried once and alone."""
     messages = {}
@@ -44,9 +56,7 @@ def decisions(plane, profiles, pods, folder):
         scheduling(plane, folder, profiles, extenders=[server.config | {"nodeCacheCapable": True}]),
     ):
         for pod in pods:
-            plane.create([pod])
-            name = pod["metadata"]["name"]
-            messages[name] = settled_condition(plane, name, pod["metadata"]["namespace"])["message"]
+            messages[pod["metadata"]["name"]] = wait_for(partial(_message, plane, pod), "its caches to fill")
 
     feasible = {call["Pod"]["metadata"]["name"]: call["NodeNames"] for path, call in server.calls if path == "/filter"}
     scores = {}
