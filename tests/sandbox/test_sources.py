@@ -166,6 +166,7 @@ def test_gangs_and_claims_run_under_the_real_controllers_and_survive_a_snapshot(
         wait_for(lambda: placed(box) == expected, "one gang, and a pod for each large GPU")
         wait_for(lambda: "Gang ml/train needs 5 pods" in str(box.get("/api/v1/pods")), "the other gang's verdict")
         assert berth("snapshot", "--kubeconfig", box.kubeconfig, "-o", tmp_path / "s.json").exit_code == 0
+        assert placed(box) == expected, "no bound pod may go away"
     assert "0 placed on 0 nodes, 6 pending" in berth("simulate", "-f", tmp_path / "s.json").stdout
     with sandbox(second, "--nodes=0", "-f", tmp_path / "s.json") as box:
         wait_for(lambda: "cannot allocate all claims" in str(box.get("/api/v1/pods")), "the third replica's verdict")
