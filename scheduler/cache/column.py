@@ -69,8 +69,11 @@ class Column(Generic[V]):
         return self._code_of.get(value, MISSING)
 
     def among(self, values: Iterable[V], rows: Rows) -> Mask:
+        codes = [self._code_of[value] for value in values if value in self._code_of]
+        if len(codes) == 1:
+            return self.codes[rows] == codes[0]  # type: ignore[no-any-return]
         table = np.zeros(len(self.values), bool)
-        table[[self._code_of[value] for value in values if value in self._code_of]] = True
+        table[codes] = True
         return table[self.codes[rows]]
 
     def apply(self, function: Callable[[V | None], int], rows: Rows) -> Ints:

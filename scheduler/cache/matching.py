@@ -1,5 +1,8 @@
 """Which nodes meet a pod's node affinity, and which repel it. Topology spread needs both answers too."""
 
+from functools import reduce
+from operator import and_, or_
+
 import numpy as np
 
 from scheduler.cache.arrays import Mask, Rows
@@ -10,20 +13,17 @@ from scheduler.model.selectors import Requirement
 
 
 def meets_term(nodes: NodeTable, term: NodeTerm, rows: Rows) -> Mask:
-    mask = np.ones(len(rows), bool)
-    for requirement in term.labels.requirements:
-        mask &= _meets(nodes.label(requirement.key), requirement, rows)
-    for requirement in term.names:
-        mask &= _meets(nodes.names(), requirement, rows)
-    return mask
+    masks = [_meets(nodes.label(requirement.key), requirement, rows) for requirement in term.labels.requirements]
+    masks += [_meets(nodes.names(), requirement, rows) for requirement in term.names]
+    return reduce(and_, masks) if masks else np.ones(len(rows), bool)
 
 
 def meets_rules(nodes: NodeTable, rules: NodeRules, rows: Rows) -> Mask:
-    mask = np.full(len(rows), rules.required is None)
-    for term in rules.required or ():
-        mask |= meets_term(nodes, term, rows)
-    mask &= meets_term(nodes, NodeTerm(rules.selector), rows)
-    return mask
+    if rules.required is None:
+        return meets_term(nodes, NodeTerm(rules.selector), rows)
+    masks = [meets_term(nodes, term, rows) for term in rules.required]
+    mask = reduce(or_, masks) if masks else np.zeros(len(rows), bool)
+    return mask & meets_term(nodes, NodeTerm(rules.selector), rows) if rules.selector.requirements else mask
 
 
 def repelled(nodes: NodeTable, tolerations: tuple[Toleration, ...], rows: Rows) -> Mask:

@@ -72,9 +72,15 @@ def filtering(plugin: Plugin[Any]) -> Callable[[Hashable, Rows], Mask]:
     if plugin.reads is Reads.CLUSTER:
         return failing
     memo = _memo(plugin, failing)
-    return lambda signature, rows: (
-        memo.get(signature).by_row if rows is plugin.nodes.all_rows else failing(signature, rows)
-    )
+    # Pods that are pinned to different nodes share the answers of a plugin that cannot itself pin them.
+    is_shared = plugin.reads is Reads.NODE and not (plugin.custom or plugin.extends("pre_filter"))
+
+    def kept(signature: Hashable, rows: Rows) -> Mask:
+        if rows is plugin.nodes.all_rows:
+            return memo.get(signature).by_row
+        return memo.get(signature).by_row[rows] if is_shared else failing(signature, rows)
+
+    return kept
 
 
 def scoring(plugin: Plugin[Any]) -> Callable[[Hashable, Rows], Ints]:

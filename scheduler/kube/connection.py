@@ -12,8 +12,10 @@ import socket
 import struct
 import time
 from base64 import b64encode
+from collections.abc import Awaitable
 from contextlib import suppress
 from functools import lru_cache
+from typing import Any
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 from yarl import URL
@@ -23,7 +25,7 @@ from scheduler.kube.credentials import Credentials
 _CONNECT_SECONDS = 10
 _SILENCE_SECONDS = 90  # the server ends a request after 60, and we ask it to end a watch before this
 _IDLE_SECONDS = 50  # load balancers commonly drop a silent connection after 60
-_READ_BYTES = 2**20
+_READ_BYTES = 2**20  # ahead of a slow reader
 _NO_LINGER = struct.pack("ii", 1, 0)
 # So that a watch whose peer has vanished fails after 11 s. macOS has another name for the first.
 _KEEP_ALIVE = [
@@ -47,40 +49,47 @@ def _warn_once(header: bytes) -> None:
         logging.getLogger("kube-apiserver").warning("the API server warns: %s", re.sub(r"\\(.)", r"\1", text))
 
 
-class Connection:
+class Connection(asyncio.Protocol):
     """Every failure is an `OSError`."""
 
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._reader = reader
-        self._writer = writer
+    _transport: asyncio.Transport
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
         self._parser = HttpResponseParser(self)
         self._body: list[bytes] = []
-        self._reusable_until = 0.0
+        self._unread = 0  # bytes
         self._framed = False  # otherwise the body ends with the connection
+        self._failure: OSError | None = None
+        self._news = self._loop.create_future()
+        self._waiting_since = self._reusable_until = 0.0
+        self._alarm: asyncio.TimerHandle | None = None
         self.status = 0
         self.retry_after = b""
         self.complete = False
 
     @classmethod
     async def open(cls, credentials: Credentials) -> "Connection":
-        server = credentials.server
+        server, loop = credentials.server, asyncio.get_running_loop()
         first_hop = credentials.proxy or server
         async with asyncio.timeout(_CONNECT_SECONDS):
             secure_proxy = credentials.proxy is not None and first_hop.scheme == "https"
-            reader, writer = await asyncio.open_connection(
-                first_hop.raw_host, first_hop.port, ssl=secure_proxy or None, limit=_READ_BYTES
+            transport, connection = await loop.create_connection(
+                cls, first_hop.raw_host or "", first_hop.port or 0, ssl=secure_proxy or None
             )
             try:
                 for option in _KEEP_ALIVE:
-                    writer.get_extra_info("socket").setsockopt(*option)
+                    transport.get_extra_info("socket").setsockopt(*option)
                 if credentials.proxy:
-                    await cls(reader, writer)._tunnel(credentials.proxy, server)
+                    await connection._tunnel(credentials.proxy, server)
                 if server.scheme == "https":
-                    await writer.start_tls(credentials.tls, server_hostname=credentials.server_name or server.raw_host)
+                    name = credentials.server_name or server.raw_host
+                    secured = await loop.start_tls(transport, connection, credentials.tls, server_hostname=name)
+                    connection.connection_made(secured)
             except BaseException:
-                writer.transport.abort()
+                transport.abort()
                 raise
-        return cls(reader, writer)
+        return connection
 
     async def _tunnel(self, proxy: URL, server: URL) -> None:
         address = f"{server.host_subcomponent}:{server.port}"
@@ -89,62 +98,103 @@ class Connection:
         await self.send(f"CONNECT {address} HTTP/1.1\r\nHost: {address}\r\n{authorization}\r\n".encode())
         if self.status != 200:
             raise ConnectionError(f"the proxy {proxy.host} answered {self.status}")
+        self._parser = HttpResponseParser(self)  # or all that follows would be this reply's body
 
     @property
     def reusable(self) -> bool:
-        return time.monotonic() < self._reusable_until and not (self._writer.is_closing() or self._reader.at_eof())
+        return time.monotonic() < self._reusable_until and not (self._failure or self._transport.is_closing())
 
     def close(self) -> None:
         # After a plain close, the kernel would go on sending a request that we have given up, for minutes.
-        if not (self.status or self._writer.is_closing()) and (raw := self._writer.get_extra_info("socket")):
+        if not (self.status or self._transport.is_closing()) and (raw := self._transport.get_extra_info("socket")):
             with suppress(OSError):
                 raw.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _NO_LINGER)
-        self._writer.transport.abort()
+        self._transport.abort()
 
     async def send(self, request: bytes) -> None:
         """Returns once the reply's status is known."""
         self.status, self.retry_after, self.complete, self._reusable_until = 0, b"", False, 0
         self._framed = False
-        self._writer.write(request)
+        if not self._transport.is_closing():
+            self._transport.write(request)
         while not self.status:
-            await self._receive()
+            await self._more()
 
     async def read_some(self) -> bytes:
         """The next part of the body, or b"" at its end."""
         while not (self._body or self.complete):
-            await self._receive()
+            await self._more()
         return self._take_body()
 
     async def read_all(self) -> bytes:
         while not self.complete:
-            await self._receive()
+            await self._more()
         return self._take_body()
 
     def _take_body(self) -> bytes:
         body, self._body = b"".join(self._body), []
+        self._read_on()
         return body
 
-    async def _receive(self) -> None:
-        # A bare timer, since asyncio.timeout costs several times as much.
-        alarm = asyncio.get_running_loop().call_later(_SILENCE_SECONDS, self._give_up)
-        try:
-            data = await self._reader.read(_READ_BYTES)
-        finally:
-            alarm.cancel()
-        if not data:
-            if self._framed or not self.status:
-                raise ConnectionError("it closed the connection")
-            self.complete = True  # httptools has no way to tell the parser
-            return
+    def _read_on(self) -> None:
+        if self._unread > _READ_BYTES and not self._transport.is_closing():
+            self._transport.resume_reading()
+        self._unread = 0
+
+    def _more(self) -> Awaitable[None]:
+        if self._failure:
+            raise self._failure
+        self._read_on()
+        self._news, self._waiting_since = self._loop.create_future(), time.monotonic()
+        # One timer serves many requests, since setting one for each would cost as much as parsing its reply.
+        self._alarm = self._alarm or self._loop.call_later(_SILENCE_SECONDS, self._check_silence)
+        return self._news
+
+    def _check_silence(self) -> None:
+        self._alarm, left = None, self._waiting_since + _SILENCE_SECONDS - time.monotonic()
+        if left > 0:
+            self._alarm = self._loop.call_later(left, self._check_silence)
+        elif not self._news.done():
+            self._fail(TimeoutError())
+
+    def _fail(self, error: OSError) -> None:
+        self._failure = self._failure or error
+        self._wake()
+
+    def _wake(self) -> None:
+        if not self._news.done():
+            self._news.set_result(None)
+
+    # The transport calls these.
+
+    def connection_made(self, transport: Any) -> None:
+        self._transport = transport
+
+    def data_received(self, data: bytes) -> None:
+        self._unread += len(data)
         try:
             self._parser.feed_data(data)
         except (HttpParserError, HttpParserUpgrade):
-            raise ConnectionError("its reply is not HTTP") from None
+            self._fail(ConnectionError("its reply is not HTTP"))
+        if self._unread > _READ_BYTES >= self._unread - len(data):
+            self._transport.pause_reading()
+        self._wake()
 
-    def _give_up(self) -> None:
-        self._reader.set_exception(TimeoutError())
+    def eof_received(self) -> None:
+        self.connection_lost(None)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        if self._alarm:
+            self._alarm.cancel()
+        if self.status and not (self._framed or error or self._failure):
+            self.complete = True  # httptools has no way to tell the parser
+        self._fail(error if isinstance(error, OSError) else ConnectionError("it closed the connection"))
 
     # The parser calls these.
+
+    def on_message_begin(self) -> None:
+        if self.complete:  # nobody asked, and it must not pass for the reply to another request
+            raise ConnectionError
 
     def on_header(self, name: bytes, value: bytes) -> None:
         name = name.lower()

@@ -84,6 +84,7 @@ class Binder:
         consulter: Consulter,
     ) -> None:
         self.full = False
+        self._debug = log.debug  # a look-up through structlog's proxy costs more than the call
         self._core = core
         self._writer = writer
         self._reporter = reporter
@@ -167,7 +168,7 @@ class Binder:
         self._reporter.scheduled(bind)
         if self._core.witness:
             self._core.witness.concluded(bind.pod, None)
-        log.debug("pod_bound", pod=bind.pod.key, node=bind.node_name)
+        self._debug("pod_bound", pod=bind.pod.key, node=bind.node_name)
         for step in bind.profile.post_bind:
             try:
                 await self._run(step, bind, self._writer)

@@ -33,7 +33,7 @@ class Lag:
 
     @property
     def seconds(self) -> float:
-        return next((time.monotonic() - since for since in self._owed.values()), 0)
+        return time.monotonic() - next(iter(self._owed.values())) if self._owed else 0
 
     @property
     def too_long(self) -> bool:

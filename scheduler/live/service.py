@@ -302,7 +302,7 @@ class Service:
                 await (_let_watches_deliver() if wait <= 0 else within(wait, self._wakeup.wait()))
 
     def _may_decide(self) -> bool:
-        return self._in_charge() and not (self._dispatcher.backed_up or self._stopping or self._holds)
+        return not (self._dispatcher.backed_up or self._stopping or self._holds) and self._in_charge()
 
     async def _flush_forever(self) -> None:
         while True:
