@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from itertools import product
 from random import Random
 from typing import Any, Protocol, TypeVar
 
@@ -65,8 +64,7 @@ class Cluster:
                 *(r for all_ in self.records.values() for r in all_.values()),
             ):
                 tracker.object_changed(None, subject)
-            for pod in self.pods.values():
-                tracker.pod_changed(None, pod)
+            self._introduce_pods(tracker)
         return self.trackers[kind]  # type: ignore[no-any-return]
 
     def namespace_labels(self, name: str) -> Labels:
@@ -97,10 +95,14 @@ class Cluster:
         """As `set_pod` for each, by UID, but quicker. The cluster must hold no pod yet."""
         assert not self.pods
         self.pods |= pods
-        with self.nodes.loading():
-            for pod in pods.values():
-                self._charge(pod, +1)
-        for tracker, pod in product(self.trackers.values(), pods.values()):
+        self.nodes.charge_all(pods.values())
+        for pod in pods.values():
+            self._count(pod, self.nodes.row_of[pod.node_name], +1)
+        for tracker in self.trackers.values():
+            self._introduce_pods(tracker)
+
+    def _introduce_pods(self, tracker: Tracker) -> None:
+        for pod in self.pods.values():
             tracker.pod_changed(None, pod)
 
     def _move(self, old: Pod | None, pod: Pod | None) -> list[Change]:
@@ -185,6 +187,10 @@ class Cluster:
 
     def _charge(self, pod: Pod, sign: int) -> int:
         row = self.nodes.charge(pod, sign)
+        self._count(pod, row, sign)
+        return row
+
+    def _count(self, pod: Pod, row: int, sign: int) -> None:
         self.counts.count(pod, row, sign)
         self.storage.count(pod, sign)
         if pod.group and not pod.terminating:
@@ -193,7 +199,6 @@ class Cluster:
             self.priorities[priority] = count
         else:
             del self.priorities[priority]
-        return row
 
 
 def _is_no_news(known: Node | Record | None, subject: Node | Record, exists: bool) -> bool:

@@ -4,9 +4,8 @@ A row lives while its node exists or a pod is charged to its name, and is then r
 have a node. Exact totals are Python integers; the columns hold copies that are clamped so that they cannot wrap.
 """
 
-from collections import Counter, OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -83,7 +82,6 @@ class NodeTable:
         self._resources: dict[str, Resource] = {}
         self._columns: OrderedDict[str, Column[Any]] = OrderedDict()
         self._label_keys: Counter[str] = Counter()
-        self._is_loading = False
         self._grow()
 
     def get(self, name: str) -> Node | None:
@@ -168,30 +166,26 @@ class NodeTable:
             slot.pods[pod.uid] = pod
         else:
             del slot.pods[pod.uid]
-        if not self._is_loading:
-            requests = pod.spec.requests
-            slot.add_up(requests, sign)
-            for resource in dict((("pods", 1), *requests.amounts, *requests.resident)):
-                self._publish(row, resource)
-            self._changed(row)
+        requests = pod.spec.requests
+        slot.add_up(requests, sign)
+        for resource in dict((("pods", 1), *requests.amounts, *requests.resident)):
+            self._publish(row, resource)
+        self._changed(row)
         return row
 
-    @contextmanager
-    def loading(self) -> Iterator[None]:
-        """For charging a whole cluster's pods: each node's are added up together, on leaving."""
-        self._is_loading = True
-        try:
-            yield
-        finally:
-            self._is_loading = False
-            self.all_changes.forget()
-            for row in self.row_of.values():
-                slot = self._slots[row]
-                slot.requested, slot.assumed = {}, {}
-                for pod in slot.pods.values():
-                    slot.add_up(pod.spec.requests, +1)
-                for resource in self._resources:
-                    self._publish(row, resource)
+    def charge_all(self, pods: Iterable[Pod]) -> None:
+        """As `charge` for each, but a node's columns are written once."""
+        by_node = defaultdict[str, list[Pod]](list)
+        for pod in pods:
+            by_node[pod.node_name].append(pod)
+        for name, there in by_node.items():
+            slot = self._slots[row := self._claim(name)]
+            for pod in there:
+                slot.pods[pod.uid] = pod
+                slot.add_up(pod.spec.requests, +1)
+            for resource in self._resources:
+                self._publish(row, resource)
+            self._changed(row)
 
     def touch(self, name: str) -> None:
         """Something besides the node and its pods has changed what is true of it."""
