@@ -2,11 +2,14 @@
 
 import asyncio
 import json
+import random
+import time
 from contextlib import asynccontextmanager
 
 import pytest
 import uvloop
 
+from scheduler.kube import connection
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import Target
 from scheduler.live import logs
@@ -20,19 +23,33 @@ OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n"
 
 
 @asynccontextmanager
+async def serving(answer):
+    async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
+        yield f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+
+
+@asynccontextmanager
 async def answering(*parts):
     """Sends each part on its own, and closes."""
 
     async def answer(reader, writer):
         await reader.read(9999)
         for part in parts:
-            writer.write(part.replace(b"ADDRESS", address.encode()))
+            writer.write(part.replace(b"ADDRESS", url.removeprefix("http://").encode()))
             await asyncio.sleep(0.02)
         writer.close()
 
-    async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
-        address = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
-        yield f"http://{address}"
+    async with serving(answer) as url:
+        yield url
+
+
+def client_of(url, folder):
+    config = {
+        "current-context": "c",
+        "contexts": [{"name": "c", "context": {"cluster": "c"}}],
+        "clusters": [{"name": "c", "cluster": {"server": url}}],
+    }
+    return Client(Target(str(save(folder / "kubeconfig", config))))
 
 
 @cases(
@@ -50,19 +67,70 @@ async def answering(*parts):
 )
 def test_the_api_client_gives_the_body_or_the_final_status(parts, outcome, tmp_path):
     async def ask():
-        async with answering(*parts) as url:
-            config = {
-                "current-context": "c",
-                "contexts": [{"name": "c", "context": {"cluster": "c"}}],
-                "clusters": [{"name": "c", "cluster": {"server": url}}],
-            }
-            async with Client(Target(str(save(tmp_path / "kubeconfig", config)))) as client:
-                try:
-                    return await client.request("GET", "/")
-                except ApiError as error:
-                    return error.status
+        async with answering(*parts) as url, client_of(url, tmp_path) as client:
+            try:
+                return await client.request("GET", "/")
+            except ApiError as error:
+                return error.status
 
     assert uvloop.run(ask()) == outcome
+
+
+def test_a_reply_that_nobody_asked_for_is_not_taken_for_the_next(tmp_path):
+    async def answer(reader, writer):
+        await reader.read(9999)
+        writer.write(OK + b"{}" + OK + b"no")
+        await reader.read()
+        writer.close()
+
+    async def ask_twice():
+        async with serving(answer) as url, client_of(url, tmp_path) as client, asyncio.timeout(10):
+            return [await client.request("GET", "/") for _ in range(2)]
+
+    assert uvloop.run(ask_twice()) == [b"{}", b"{}"]
+
+
+@pytest.mark.parametrize("idle_seconds", [0, 0.5, 1.5])
+def test_silence_is_counted_from_each_request(idle_seconds, tmp_path, monkeypatch):
+    monkeypatch.setattr(connection, "_SILENCE_SECONDS", 1)
+
+    async def answer(reader, writer):
+        await reader.read(9999)
+        writer.write(OK + b"{}")
+        await reader.read()
+        writer.close()
+
+    async def seconds_until_it_gives_up():
+        async with serving(answer) as url, client_of(url, tmp_path) as client, asyncio.timeout(20):
+            await client.request("GET", "/")
+            await asyncio.sleep(idle_seconds)
+            asked_at = time.monotonic()
+            with pytest.raises(ApiError, match="did not answer in time"):
+                await client.request("GET", "/")
+            return time.monotonic() - asked_at
+
+    assert uvloop.run(seconds_until_it_gives_up()) >= 1
+
+
+def test_a_stream_waits_for_a_slow_reader_and_loses_nothing(tmp_path):
+    body = random.Random(1).randbytes(2**25)
+
+    async def read_slowly():
+        async with (
+            answering(b"HTTP/1.0 200 OK\r\n\r\n" + body) as url,
+            client_of(url, tmp_path) as client,
+            asyncio.timeout(30),
+            client.stream("/") as read,
+        ):
+            await asyncio.sleep(0.5)
+            parts = [await read()]
+            while parts[-1]:
+                parts.append(await read())
+            return parts
+
+    parts = uvloop.run(read_slowly())
+    assert b"".join(parts) == body
+    assert len(parts[0]) < len(body) / 8
 
 
 @cases(
