@@ -8,7 +8,7 @@ from statistics import median
 from msgspec import json
 
 from benchmarks.harness import berth_command, kube_scheduler_command, usage, wait_until_bound
-from benchmarks.workloads import NAMESPACE, WORKLOADS
+from benchmarks.workloads import NAMESPACE, WORKLOADS, on_nodes
 from scheduler.cli.text import show, table
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import Target
@@ -19,22 +19,25 @@ from scheduler.sandbox.processes import running
 from scheduler.testing import Manifest, namespace, pod
 
 _CLUSTER = WORKLOADS["plain"]
+_DAEMON_SETS = 5
 _DOWNLOAD = "only downloading"
 
 
 def _running_pod(index: int) -> Manifest:
-    """One of thirty replicas, with the environment, probes and token volume that real ones have."""
-    app = f"app-{index // 30}"
+    """A DaemonSet's, or one of thirty replicas, with the environment, probes and token volume that real ones have."""
+    lap, node = index // _CLUSTER.node_count, f"node-{index % _CLUSTER.node_count:05}"
+    number = lap if lap < _DAEMON_SETS else index // 30
+    app = f"app-{number}"
     token = {"name": f"kube-api-access-{index:05x}", "projected": {"sources": [{"downwardAPI": {"items": []}}]}}
     made = pod(
         f"{app}-{index:06}",
         namespace=NAMESPACE,
-        labels={"app": app, "pod-template-hash": f"{index // 30:09x}"},
-        annotations={"checksum/config": f"{index // 30:064x}", "cni.example.com/container-id": f"{index:064x}"},
-        cpu=f"{20 + index // 30 % 60}m",
+        labels={"app": app, "pod-template-hash": f"{number:09x}"},
+        annotations={"checksum/config": f"{number:064x}", "cni.example.com/container-id": f"{index:064x}"},
+        cpu=f"{20 + number % 60}m",
         memory="128Mi",
         image=f"example.com/{app}:1",
-        on=f"node-{index % _CLUSTER.node_count:05}",
+        on=node,
         volumes=[token],
     )
     made["spec"]["containers"][0] |= {
@@ -42,6 +45,8 @@ def _running_pod(index: int) -> Manifest:
         "volumeMounts": [{"name": token["name"], "mountPath": "/var/run/secrets/kubernetes.io/serviceaccount"}],
         **{probe: {"httpGet": {"path": "/healthz", "port": 8080}} for probe in ("livenessProbe", "readinessProbe")},
     }
+    if lap < _DAEMON_SETS:
+        made["spec"]["affinity"] = on_nodes("matchFields", "metadata.name", node)
     return made
 
 

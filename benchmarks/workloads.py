@@ -147,9 +147,9 @@ def _services(_: Workload) -> Iterator[Manifest]:
     return (service(f"app-{n}", _labels(n), NAMESPACE) for n in range(_APPLICATIONS))
 
 
-def _on_nodes(index: int, part: str, key: str, *values: str) -> Manifest:
+def on_nodes(part: str, key: str, *values: str) -> Manifest:
     term = {part: [{"key": key, "operator": "In", "values": values}]}
-    return _plain(index, affinity={"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [term]}}})
+    return {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [term]}}}
 
 
 def _waiting(**fields: object) -> Callable[[Workload], Iterator[Manifest]]:
@@ -174,9 +174,12 @@ SHAPES = {
     ),
     "service": _shape("behind Services", setting=_services),
     "node-affinity": _shape(
-        "with node affinity", lambda n: _on_nodes(n, "matchExpressions", ZONE_LABEL, "zone-0", f"zone-{n % _ZONES}")
+        "with node affinity",
+        lambda n: _plain(n, affinity=on_nodes("matchExpressions", ZONE_LABEL, "zone-0", f"zone-{n % _ZONES}")),
     ),
-    "pinned": _shape("pinned by name", lambda n: _on_nodes(n, "matchFields", "metadata.name", f"node-{n:05}")),
+    "pinned": _shape(
+        "pinned by name", lambda n: _plain(n, affinity=on_nodes("matchFields", "metadata.name", f"node-{n:05}"))
+    ),
     "ports": _shape("with host ports", lambda n: _plain(n, ports=[{"hostPort": 8000 + n % _APPLICATIONS}])),
     "taints": _shape(
         "among taints",

@@ -69,7 +69,7 @@ def _node(node: wire.Node) -> Node:
         taints=node.spec.taints,
         unschedulable=node.spec.unschedulable,
         images={intern(name): image.size_bytes for image in node.status.images for name in image.names or ()},
-        annotations=kept_annotations(node.metadata),
+        annotations=kept_annotations(node.metadata.annotations),
         created=node.metadata.creation_timestamp,
         features=node.status.declared_features,
         ready=next((each for each in node.status.conditions if each.type == "Ready"), None),
@@ -99,7 +99,8 @@ def _budget(budget: wire.Budget) -> Budget:
 
 def _annotated(kind: str, subject: wire.Object) -> Annotated:
     meta = subject.metadata
-    return Annotated(meta.uid, kind, intern(meta.namespace), meta.name, kept_annotations(meta), meta.resource_version)
+    annotations = kept_annotations(meta.annotations)
+    return Annotated(meta.uid, kind, intern(meta.namespace), meta.name, annotations, meta.resource_version)
 
 
 def _workload_kind(name: str, api_version: str, shape: type[wire.Object]) -> Kind:

@@ -25,11 +25,11 @@ _SHARED_CHARACTERS = 2048  # keeps what `_shared` holds on to small
 _shared: Callable[[tuple[tuple[str, str], ...]], Labels] = lru_cache(maxsize=4096)(dict)
 
 
-def kept_annotations(metadata: wire.Metadata) -> Labels:
+def kept_annotations(given: Labels) -> Labels:
     """Without kubectl's copy of the manifest, which holds environment values, or the results that a sandbox writes."""
-    if not metadata.annotations:
+    if not given:
         return _NO_ANNOTATIONS
-    pairs = tuple([pair for pair in metadata.annotations.items() if not pair[0].startswith(_DROPPED)])
+    pairs = tuple([pair for pair in given.items() if not pair[0].startswith(_DROPPED)])
     return _shared(pairs) if sum(map(len, chain(*pairs))) <= _SHARED_CHARACTERS else dict(pairs)
 
 

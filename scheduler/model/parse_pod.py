@@ -12,6 +12,7 @@ from scheduler.model.groups import group_of
 from scheduler.model.objects import NOT_STARTED, ClaimRef, Condition, Disk, Pod, kept_annotations
 from scheduler.model.parse_spec import APPLICATIONS, parse_spec
 from scheduler.model.parse_storage import parse_disks
+from scheduler.model.pins import pinned_to, take_pin
 from scheduler.model.selectors import Labels
 
 T = TypeVar("T")
@@ -28,18 +29,21 @@ def parse_pod(pod: wire.Pod) -> Pod:
     volumes, spec.volumes = spec.volumes, ()
     device_claims, spec.resource_claims = spec.resource_claims, ()
     group, spec.scheduling_group = spec.scheduling_group, None
+    pin = take_pin(spec)
     started, status.start_time = status.start_time, None
     terminating = meta.deletion_timestamp is not None
     parsed = replace(
         _replica(meta.labels, meta.namespace, meta.owner_references, group, terminating, spec, status),
         uid=meta.uid,
         name=meta.name,
-        annotations=kept_annotations(meta),
+        annotations=_annotations(meta.annotations),
         node_name=intern(node_name),
         version=meta.resource_version,
         created=meta.creation_timestamp or "",
         started=int(started.timestamp()) if started else NOT_STARTED,
     )
+    if pin is not None:
+        parsed = replace(parsed, spec=pinned_to(parsed.spec, pin))
     if device_claims:
         parsed = replace(parsed, device_claims=tuple(_claim_refs(device_claims, status)))
     for volume in volumes:
@@ -61,7 +65,11 @@ def _remembering_last(function: Callable[[*Ts], T]) -> Callable[[*Ts], T]:
     return call
 
 
-@_remembering_last  # lists come in order of name, so replicas follow one another
+# Lists come in order of name, so replicas follow one another. Their annotations often differ when nothing else does.
+_annotations = _remembering_last(kept_annotations)
+
+
+@_remembering_last
 def _replica(
     labels: Labels,
     namespace: str,

@@ -9,13 +9,11 @@ from msgspec.structs import replace
 
 from scheduler.cache.cluster import Cluster
 from scheduler.cache.matching import meets_rules, repelled
-from scheduler.model import wire
 from scheduler.model.devices import DeviceClaim
 from scheduler.model.errors import FieldError, InputError
 from scheduler.model.kinds import KINDS, READ_OFFLINE, Kind
 from scheduler.model.objects import ApiObject, Namespace, Node, Pod, PodSpec
-from scheduler.model.rules import NodeTerm
-from scheduler.model.selectors import EVERYTHING, Requirement
+from scheduler.model.pins import pinned_to
 from scheduler.model.spelling import check_near_misses
 from scheduler.offline import files
 from scheduler.offline.admission import Admission, admission_in
@@ -220,10 +218,7 @@ def _daemons(template: Pod, has_one: frozenset[str], replicas: Replicas, cluster
     names = [name for name in nodes.names_of(rows) if name not in has_one]
     replicas.count(len(names))
     for name in names:
-        pin = NodeTerm(EVERYTHING, (Requirement("metadata.name", "In", frozenset([name])),))
-        written = wire.NodeSelectorTerm(match_fields=(wire.Expression("metadata.name", "In", (name,)),))
-        pinned = replace(spec, node_rules=replace(spec.node_rules, required=(pin,)), node_terms=(written,))
-        yield replace(template, name=f"{template.name}-{name}", spec=pinned)
+        yield replace(template, name=f"{template.name}-{name}", spec=pinned_to(spec, name))
 
 
 def _parse(found: Found, kind: Kind, admission: Admission) -> ApiObject:

@@ -1,7 +1,9 @@
 from itertools import permutations
 
+from msgspec import json
 from msgspec.structs import astuple
 
+from scheduler.model import wire
 from scheduler.testing import parse, pod
 from scheduler.testing.storage import uses
 from tests.support.tables import cases
@@ -69,6 +71,49 @@ def test_replicas_share_one_spec_though_their_token_volumes_differ():
     assert first.labels is second.labels
 
 
+def named(*names, operator="In"):
+    return {"key": "metadata.name", "operator": operator, "values": list(names)}
+
+
+def requiring(*terms, **fields):
+    affinity = {"nodeAffinity": {wire.REQUIRED: {"nodeSelectorTerms": list(terms)}, wire.PREFERRED: [LIKES_A_GPU]}}
+    return pod("p", cpu="1", affinity=affinity, nodeSelector={"os": "linux"}, **fields)
+
+
+HAS_A_GPU = {"matchExpressions": [{"key": "gpu", "operator": "Exists"}]}
+LIKES_A_GPU = {"weight": 1, "preference": HAS_A_GPU}
+
+
+def test_a_daemon_set_s_pods_share_all_but_their_node():
+    first, second, again = (parse(requiring({"matchFields": [named(name)]})).spec for name in "aba")
+    assert first.requests is second.requests
+    assert first is again
+
+
+@cases(
+    ("terms", "rules"),
+    {
+        "one name": ([{"matchFields": [named("a")]}], "os=linux and (metadata.name=a)"),
+        "not that name": ([{"matchFields": [named("a", operator="NotIn")]}], "os=linux and (metadata.name NotIn a)"),
+        "a name and a label": (
+            [{"matchFields": [named("a")]} | HAS_A_GPU],
+            "os=linux and (gpu Exists, metadata.name=a)",
+        ),
+        "either name": (
+            [{"matchFields": [named("a")]}, {"matchFields": [named("b")]}],
+            "os=linux and (metadata.name=a) or (metadata.name=b)",
+        ),
+        "both names": ([{"matchFields": [named("a"), named("b")]}], "os=linux and (metadata.name=a, metadata.name=b)"),
+        "two names in one": ([{"matchFields": [named("a", "b")]}], "os=linux and (a term that matches nothing)"),
+    },
+)
+def test_a_pod_that_names_a_node_keeps_all_its_rules(terms, rules):
+    spec = parse(requiring(*terms)).spec
+    assert str(spec.node_rules) == rules
+    assert len(spec.node_rules.preferred) == 1
+    assert json.decode(json.encode(spec.node_terms)) == terms
+
+
 def test_a_rule_that_cannot_be_read_is_named_and_the_pod_is_still_charged():
     term = {"topologyKey": "zone", "labelSelector": {"matchExpressions": [{"key": "app", "operator": "in"}]}}
     spec = parse(
@@ -80,9 +125,9 @@ def test_a_rule_that_cannot_be_read_is_named_and_the_pod_is_still_charged():
     assert spec.requests.amounts == (("cpu", 1000),)
 
 
-def test_replicas_share_their_annotations_unless_those_are_large():
+def test_annotations_are_kept_for_later_replicas_unless_they_are_large():
     for note, shared in (("short", True), ("long" * 1000, False)):
-        first, second = (parse(pod(name, annotations={"note": note})) for name in ("a", "b"))
+        first, _, second = (parse(pod("p", annotations={"note": text})) for text in (note, "between", note))
         assert first.annotations == second.annotations == {"note": note}
         assert (first.annotations is second.annotations) == shared
 
