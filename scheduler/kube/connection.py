@@ -9,6 +9,7 @@ import logging
 import random
 import re
 import socket
+import ssl
 import struct
 import time
 from base64 import b64encode
@@ -53,6 +54,7 @@ class Connection(asyncio.Protocol):
     """Every failure is an `OSError`."""
 
     _transport: asyncio.Transport
+    _tcp: asyncio.Transport  # beneath any TLS, which in uvloop would drop its last bytes if paused itself
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
@@ -70,28 +72,31 @@ class Connection(asyncio.Protocol):
 
     @classmethod
     async def open(cls, credentials: Credentials) -> "Connection":
-        server, loop = credentials.server, asyncio.get_running_loop()
-        first_hop = credentials.proxy or server
+        server, proxy, loop = credentials.server, credentials.proxy, asyncio.get_running_loop()
+        first_hop = proxy or server
         async with asyncio.timeout(_CONNECT_SECONDS):
-            secure_proxy = credentials.proxy is not None and first_hop.scheme == "https"
-            transport, connection = await loop.create_connection(
-                cls, first_hop.raw_host or "", first_hop.port or 0, ssl=secure_proxy or None
-            )
+            tcp, connection = await loop.create_connection(cls, first_hop.raw_host or "", first_hop.port or 0)
             try:
                 for option in _KEEP_ALIVE:
-                    transport.get_extra_info("socket").setsockopt(*option)
-                if credentials.proxy:
-                    await connection._tunnel(credentials.proxy, server)
+                    tcp.get_extra_info("socket").setsockopt(*option)
+                if proxy:
+                    await connection._tunnel(proxy, server)
                 if server.scheme == "https":
-                    name = credentials.server_name or server.raw_host
-                    secured = await loop.start_tls(transport, connection, credentials.tls, server_hostname=name)
-                    connection.connection_made(secured)
+                    await connection._secure(credentials.tls, credentials.server_name or server.raw_host)
             except BaseException:
-                transport.abort()
+                tcp.abort()
                 raise
         return connection
 
+    async def _secure(self, context: ssl.SSLContext, host: str | None) -> None:
+        secured = await self._loop.start_tls(self._transport, self, context, server_hostname=host)
+        if secured is None or secured.is_closing():  # a clean close amid the handshake is not raised
+            raise ConnectionError("it closed the connection")
+        self._transport = secured
+
     async def _tunnel(self, proxy: URL, server: URL) -> None:
+        if proxy.scheme == "https":
+            await self._secure(ssl.create_default_context(), proxy.raw_host)
         address = f"{server.host_subcomponent}:{server.port}"
         login = b64encode(f"{proxy.user}:{proxy.password or ''}".encode()).decode()
         authorization = f"Proxy-Authorization: Basic {login}\r\n" if proxy.user else ""
@@ -137,8 +142,8 @@ class Connection(asyncio.Protocol):
         return body
 
     def _read_on(self) -> None:
-        if self._unread > _READ_BYTES and not self._transport.is_closing():
-            self._transport.resume_reading()
+        if self._unread > _READ_BYTES and not self._tcp.is_closing():
+            self._tcp.resume_reading()
         self._unread = 0
 
     def _more(self) -> Awaitable[None]:
@@ -168,7 +173,7 @@ class Connection(asyncio.Protocol):
     # The transport calls these.
 
     def connection_made(self, transport: Any) -> None:
-        self._transport = transport
+        self._transport = self._tcp = transport
 
     def data_received(self, data: bytes) -> None:
         self._unread += len(data)
@@ -176,8 +181,8 @@ class Connection(asyncio.Protocol):
             self._parser.feed_data(data)
         except (HttpParserError, HttpParserUpgrade):
             self._fail(ConnectionError("its reply is not HTTP"))
-        if self._unread > _READ_BYTES >= self._unread - len(data):
-            self._transport.pause_reading()
+        if self._unread > _READ_BYTES and not self._tcp.is_closing():
+            self._tcp.pause_reading()
         self._wake()
 
     def eof_received(self) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import ssl
 import time
 from contextlib import asynccontextmanager
 
@@ -12,6 +13,7 @@ import uvloop
 from scheduler.kube import connection
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import Target
+from scheduler.kubelet.certificates import write_loopback_certificate
 from scheduler.live import logs
 from scheduler.model.calls import ApiError
 from scheduler.model.endpoints import Endpoint
@@ -23,9 +25,9 @@ OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n"
 
 
 @asynccontextmanager
-async def serving(answer):
-    async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
-        yield f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+async def serving(answer, tls=None):
+    async with await asyncio.start_server(answer, "127.0.0.1", 0, ssl=tls) as server:
+        yield f"{'https' if tls else 'http'}://127.0.0.1:{server.sockets[0].getsockname()[1]}"
 
 
 @asynccontextmanager
@@ -47,7 +49,7 @@ def client_of(url, folder):
     config = {
         "current-context": "c",
         "contexts": [{"name": "c", "context": {"cluster": "c"}}],
-        "clusters": [{"name": "c", "cluster": {"server": url}}],
+        "clusters": [{"name": "c", "cluster": {"server": url, "insecure-skip-tls-verify": True}}],
     }
     return Client(Target(str(save(folder / "kubeconfig", config))))
 
@@ -112,25 +114,32 @@ def test_silence_is_counted_from_each_request(idle_seconds, tmp_path, monkeypatc
     assert uvloop.run(seconds_until_it_gives_up()) >= 1
 
 
-def test_a_stream_waits_for_a_slow_reader_and_loses_nothing(tmp_path):
-    body = random.Random(1).randbytes(2**25)
+@pytest.mark.parametrize("run", [uvloop.run, asyncio.run], ids=["uvloop", "asyncio"])
+@pytest.mark.parametrize("size", [1_150_000, 2**25], ids=["closed while paused", "held back"])
+def test_a_stream_waits_for_a_slow_reader_and_loses_nothing(size, run, tmp_path):
+    body, tls = random.Random(1).randbytes(size), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    write_loopback_certificate(tmp_path / "certificate", tmp_path / "key")
+    tls.load_cert_chain(tmp_path / "certificate", tmp_path / "key")
+
+    async def answer(reader, writer):
+        await reader.read(9999)
+        for part in (b"HTTP/1.0 200 OK\r\n\r\n", body[:-50_000], body[-50_000:]):
+            writer.write(part)
+            await writer.drain()
+            await asyncio.sleep(0.1)
+        (writer.transport.abort if size < 2**21 else writer.close)()
 
     async def read_slowly():
-        async with (
-            answering(b"HTTP/1.0 200 OK\r\n\r\n" + body) as url,
-            client_of(url, tmp_path) as client,
-            asyncio.timeout(30),
-            client.stream("/") as read,
-        ):
-            await asyncio.sleep(0.5)
+        async with serving(answer, tls) as url, client_of(url, tmp_path) as client, client.stream("/") as read:
+            await asyncio.sleep(0.6)
             parts = [await read()]
             while parts[-1]:
                 parts.append(await read())
             return parts
 
-    parts = uvloop.run(read_slowly())
+    parts = run(asyncio.wait_for(read_slowly(), 30))
     assert b"".join(parts) == body
-    assert len(parts[0]) < len(body) / 8
+    assert len(parts[0]) < 2**22
 
 
 @cases(
