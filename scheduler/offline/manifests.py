@@ -97,18 +97,19 @@ class _Reader:
         self._earlier = earlier
         self._snapshot = snapshot
         self._found = found
-        self._admission = admission_in(found.values(), snapshot.problems)
+        self._others = [each for each in found.values() if each.kind != "Pod"]  # a few in a hundred, in a dump
+        self._admission = admission_in(self._others, snapshot.problems)
 
     def read_all(self) -> None:
         snapshot, found = self._snapshot, self._found
-        makers = [each for each in found.values() if each.kind in MAKERS]
+        makers = [each for each in self._others if each.kind in MAKERS]
         controlled = self._read_subjects()
         rolled = [key for key, each in self._earlier.items() if each.kind in ROLLING and self._has_changed(key)]
         snapshot.notes += [f"{key} has a new template, so all its pods are placed anew" for key in rolled]
         replicas, nodes = Replicas(makers, controlled if makers else {}, [found[key] for key in rolled]), Cluster()
         for pod in replicas.replaced:
             found[_key("Pod", pod.namespace, pod.name)].subject = None
-        for each in found.values() if any(each.kind == "DaemonSet" for each in makers) else ():
+        for each in self._others if any(each.kind == "DaemonSet" for each in makers) else ():
             if isinstance(each.subject, Node):
                 nodes.set_object(each.subject, exists=True)
         for key, each in found.items():
@@ -120,7 +121,7 @@ class _Reader:
             if key in self._background and key not in self._earlier:
                 waiting = (pod for pod in snapshot.objects[first_new:] if isinstance(pod, Pod) and not pod.node_name)
                 snapshot.bystanders.update((pod.namespace, pod.name) for pod in waiting)
-        if templates := claim_templates(found.values(), snapshot.problems):
+        if templates := claim_templates(self._others, snapshot.problems):
             snapshot.objects = [each for subject in snapshot.objects for each in with_claims(subject, templates)]
             pods_by_uid = {pod.uid: pod for pod in snapshot.pods}
             snapshot.first_pods = {key: pods_by_uid[pod.uid] for key, pod in snapshot.first_pods.items()}
