@@ -53,6 +53,7 @@ class Pending:
             self.drop(pod.uid)
             if not pod.terminating:
                 self.foreign[pod.uid] = pod
+                self.rivals.waiting(pod, self.now)
         elif entry and entry.group != pod.group:
             entry.pod = pod
             self.take_in_afresh(pod)
@@ -74,7 +75,8 @@ class Pending:
 
     def drop(self, uid: str, bound_to: str = "") -> None:
         """The pod is no longer pending. What is charged for it is the caller's to settle."""
-        self.foreign.pop(uid, None)
+        if self.foreign.pop(uid, None):
+            self.rivals.forget(uid)
         self.queue.remove(uid)
         self.awaiting_permit.pop(uid, None)
         placement = self.placements.pop(uid, None)

@@ -5,10 +5,12 @@ import numpy as np
 from scheduler.cache.change import Change, On
 from scheduler.cache.matching import repelled
 from scheduler.cache.nodes import NodeTable
-from scheduler.model.objects import Pod
+from scheduler.model.objects import Pod, PodSpec
 
 _HARMLESS = (On(0), On.AssignedPodUpdateAnnotation, On.NodeUpdateAnnotation)  # a tuple, since a Flag's & is slow
 _BURST_GAP_SECONDS = 0.25
+_BRIEF_WAIT_SECONDS = 1
+LONGEST_WAIT_SECONDS = 5
 _UNSEEN_PODS = 2  # how many a rival may be binding to one node
 
 
@@ -18,6 +20,7 @@ class Rivals:
         self._nodes = nodes
         self._disturbed: dict[int, int] = {}  # by row: that count as of its last
         self._last_bound: tuple[Pod, float] | None = None
+        self._undecided: dict[str, float] = {}  # by UID, in order: when a rival's pod without a verdict was seen
 
     def disturbing(self, changes: list[Change]) -> list[Change]:
         """The watch's echo of our own binding changes nothing, so these are someone else's doing."""
@@ -30,22 +33,35 @@ class Rivals:
     def has_disturbed(self, node_name: str, since: int) -> bool:
         return self._disturbed.get(self._nodes.row_of[node_name], 0) > since
 
+    def waiting(self, pod: Pod, now: float) -> None:
+        if pod.condition is None:
+            self._undecided[pod.uid] = now
+
+    def forget(self, uid: str) -> None:
+        self._undecided.pop(uid, None)
+
     def bound(self, pod: Pod, now: float) -> None:
         self._last_bound = pod, now
 
-    def go_first(self, pod: Pod, node_name: str, now: float) -> bool:
-        """Whether another scheduler is amid a burst, and may be taking the last room on the node that `pod` is on."""
-        if not self._last_bound or now - self._last_bound[1] > _BURST_GAP_SECONDS or pod.group:
+    def patience(self, pod: Pod, node_name: str, now: float) -> float:
+        """For how many seconds in all `pod` gives way to another scheduler, as things stand."""
+        if not self._last_bound or pod.group:
+            return 0
+        theirs, bound_at = self._last_bound
+        # A busy server spaces its bindings out, but any pod that it has yet to answer for may be on its way.
+        if self._undecided and now - min(bound_at, next(reversed(self._undecided.values()))) < LONGEST_WAIT_SECONDS:
+            seconds = LONGEST_WAIT_SECONDS
+        else:
+            seconds = _BRIEF_WAIT_SECONDS if now - bound_at <= _BURST_GAP_SECONDS else 0
+        return seconds if seconds and self._contend(pod.spec, theirs.spec, node_name) else 0
+
+    def _contend(self, ours: PodSpec, theirs: PodSpec, node_name: str) -> bool:
+        """Whether pods like theirs may be taking the last room on the node that ours is charged to."""
+        nodes, row = self._nodes, self._nodes.row_of.get(node_name)
+        if row is None or ours.priority > theirs.priority or repelled(nodes, theirs.tolerations, np.array([row]))[0]:
             return False
-        theirs, nodes, row = self._last_bound[0].spec, self._nodes, self._nodes.row_of.get(node_name)
-        if (
-            row is None
-            or pod.spec.priority > theirs.priority
-            or repelled(nodes, theirs.tolerations, np.array([row]))[0]
-        ):
-            return False
-        ours = dict(pod.spec.requests.amounts)
+        asked = dict(ours.requests.amounts)
         return any(
-            name in ours and nodes.resource(name).free[row] < _UNSEEN_PODS * amount
+            name in asked and nodes.resource(name).free[row] < _UNSEEN_PODS * amount
             for name, amount in theirs.requests.amounts
         )

@@ -13,6 +13,7 @@ from itertools import islice
 import structlog
 
 from scheduler.core.actions import Bind
+from scheduler.core.rivals import LONGEST_WAIT_SECONDS
 from scheduler.core.scheduler import Core
 from scheduler.framework.faults import PluginError
 from scheduler.framework.plugin import SKIP, Api
@@ -40,7 +41,6 @@ _TRIES_BEFORE_WARNING = 3
 _SLOW_SECONDS = 2
 _UNDO_TRIES = 8
 _TRUSTED_SECONDS = 1
-_GIVE_WAY_SECONDS = 1
 _NO_WAIT_SECONDS = 0.001
 _LATE_COMMIT_SECONDS = 7  # etcd's own timeout, for a write that the API server has given up
 # For users' plugins. PreBind may wait as long as volumes do; Bind occupies one of the connections.
@@ -183,8 +183,9 @@ class Binder:
         try:
             if bind.not_before:
                 await asyncio.sleep(bind.not_before - time.monotonic())
-            if bind.attempts == 1 and self._gives_way(bind):  # only once, or a busy rival could starve the pod
-                await self._writer.until(lambda: not self._gives_way(bind), _GIVE_WAY_SECONDS)
+            if bind.attempts == 1 and self._patience(bind):  # only once, or a busy rival could starve the pod
+                since = time.monotonic()
+                await self.until(lambda: time.monotonic() - since >= self._patience(bind), LONGEST_WAIT_SECONDS)
             if undoing := self._undoing.get(bind.pod.uid):
                 await undoing.wait()
             for step in bind.profile.pre_bind:
@@ -197,8 +198,8 @@ class Binder:
             if nominating:
                 nominating.cancel()
 
-    def _gives_way(self, bind: Bind) -> bool:
-        return self._core.rivals.go_first(bind.pod, bind.node_name, time.monotonic())
+    def _patience(self, bind: Bind) -> float:
+        return self._core.rivals.patience(bind.pod, bind.node_name, time.monotonic())
 
     def _nominate(self, bind: Bind) -> None:
         """So that node autoscalers spare the node while the pod waits for it."""

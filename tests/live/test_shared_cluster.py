@@ -1,6 +1,7 @@
 """Beside another scheduler, and with a watch that falls behind."""
 
 import threading
+import time
 
 from scheduler.kube.writer import CONNECTIONS
 from scheduler.sandbox.processes import wait_for
@@ -24,6 +25,24 @@ def test_a_binding_that_waits_is_checked_again_once_a_rival_has_taken_its_node(p
         busy.hold.set()
         wait_for(lambda: settled_condition(plane, "ours")["reason"] == "Unschedulable", "it to be turned back")
         assert proxy.count("/ours/binding") == 0
+
+
+def test_the_last_room_is_left_to_a_rival_whose_binding_is_slow(plane):
+    def rival_binds(name, node_name):
+        binding = {"metadata": {"name": name}, "target": {"name": node_name}}
+        plane.request("POST", f"/api/v1/namespaces/default/pods/{name}/binding", binding)
+
+    plane.create([node("a"), pod("probe")])
+    with scheduler(plane) as running:
+        bound_node(plane, "probe")
+        plane.create([pod(name, cpu="4", schedulerName="default-scheduler") for name in ("quick", "slow")])
+        rival_binds("quick", "elsewhere")
+        plane.create([pod("ours", cpu="4")])
+        wait_for(lambda: running.metric("scheduler_cache_size", type="pods") == 3, "the decision")
+        time.sleep(1.5)
+        rival_binds("slow", "a")
+        wait_for(lambda: settled_condition(plane, "ours")["reason"] == "Unschedulable", "it to be turned back")
+        assert node_of(plane, "ours") is None
 
 
 def test_nothing_is_placed_while_our_own_binding_goes_unseen_and_the_watch_is_replaced(plane, proxy):
