@@ -23,6 +23,8 @@ from yarl import URL
 
 from scheduler.kube.credentials import Credentials
 
+server_log = logging.getLogger("kube-apiserver")  # one-shot commands leave structlog writing to standard output
+
 _CONNECT_SECONDS = 10
 _SILENCE_SECONDS = 90  # the server ends a request after 60, and we ask it to end a watch before this
 _IDLE_SECONDS = 50  # load balancers commonly drop a silent connection after 60
@@ -46,8 +48,7 @@ def watch_seconds() -> int:
 def _warn_once(header: bytes) -> None:
     """Of a deprecated API, an unknown field, or an admission policy. Codes other than 299 come from caches."""
     for text in re.findall(r'299 \S+ "((?:[^"\\]|\\.)*)"', header.decode(errors="replace")):
-        # Not structlog, which one-shot commands leave writing to standard output.
-        logging.getLogger("kube-apiserver").warning("the API server warns: %s", re.sub(r"\\(.)", r"\1", text))
+        server_log.warning("the API server warns: %s", re.sub(r"\\(.)", r"\1", text))
 
 
 class Connection(asyncio.Protocol):

@@ -2,6 +2,7 @@
 
 from msgspec import json
 
+from scheduler.kube.connection import server_log
 from scheduler.model import wire
 from scheduler.model.calls import ApiError, MergePatch
 from scheduler.model.errors import BerthError
@@ -29,6 +30,8 @@ class Baseline:
         async def note(kind: Kind) -> None:
             self._uids.update([meta.uid for meta in await self._strangers(kind)])
 
+        # We list every kind, which is not for the user to be warned of.
+        server_log.addFilter(lambda record: "v1 Endpoints is deprecated" not in record.getMessage())
         self._namespaces = [meta.name for meta in await self._strangers(NAMESPACE)]
         await for_each(await self._kinds(), note)
 

@@ -34,6 +34,10 @@ def ordinary(name, **fields):
     return bare(pod(name, schedulerName="default-scheduler", **fields))
 
 
+def test_it_starts_without_a_warning(box):
+    assert "warn" not in box.log.read_text().partition("export KUBECONFIG")[0]
+
+
 def test_results_history_and_reset(box):
     fresh = box.export()
     assert {key: value for key, value in fresh.items() if key != "schedulerConfig"} == {name: [] for name in LISTS}
