@@ -156,6 +156,9 @@ class Binder:
             if not await self._bind(bind, started):
                 self.undo(bind.pod, bind.profile)
                 return
+        except _WithdrawnError:
+            self.undo(bind.pod, bind.profile)
+            return
         except Exception as error:
             if bind.pod.uid not in self._core.placements:
                 self.undo(bind.pod, bind.profile)
@@ -183,9 +186,9 @@ class Binder:
         try:
             if bind.not_before:
                 await asyncio.sleep(bind.not_before - time.monotonic())
-            if bind.attempts == 1 and self._patience(bind):  # only once, or a busy rival could starve the pod
-                since = time.monotonic()
-                await self.until(lambda: time.monotonic() - since >= self._patience(bind), LONGEST_WAIT_SECONDS)
+            # Only once, or a busy rival could starve the pod.
+            if bind.attempts == 1 and self._core.rivals.go_first(bind.pod, bind.node_name, time.monotonic()):
+                await self._give_way(bind)
             if undoing := self._undoing.get(bind.pod.uid):
                 await undoing.wait()
             for step in bind.profile.pre_bind:
@@ -198,8 +201,10 @@ class Binder:
             if nominating:
                 nominating.cancel()
 
-    def _patience(self, bind: Bind) -> float:
-        return self._core.rivals.patience(bind.pod, bind.node_name, time.monotonic())
+    async def _give_way(self, bind: Bind) -> None:
+        since, patience = time.monotonic(), self._core.rivals.patience
+        await self.until(lambda: (now := time.monotonic()) - since >= patience(now), LONGEST_WAIT_SECONDS)
+        self._check(bind, False, since)  # or PreBind could tie a volume to a node that has no room left
 
     def _nominate(self, bind: Bind) -> None:
         """So that node autoscalers spare the node while the pod waits for it."""

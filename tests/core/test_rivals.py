@@ -3,50 +3,64 @@ from tests.support.core import core_with, outcomes, see
 from tests.support.tables import cases
 
 TOLERANT = {"tolerations": [{"operator": "Exists"}]}
-LAST_ROOM = pod("p", cpu="3")
 
 
 def theirs(name, **fields):
     return pod(name, cpu="1", schedulerName="other", **fields)
 
 
-def with_verdict(manifest):
-    return manifest | {"status": {"conditions": [{"type": "PodScheduled", "status": "False"}]}}
+def marked(reason, manifest):
+    return manifest | {"status": {"conditions": [{"type": "PodScheduled", "status": "False", "reason": reason}]}}
 
 
 @cases(
-    ("ours", "home", "later", "seconds"),
+    ("ours", "home", "later", "gives_way"),
     {
-        "the last room": (LAST_ROOM, node("a"), 0.1, 1),
-        "room to spare": (pod("p", cpu="2"), node("a"), 0.1, 0),
-        "the burst is over": (LAST_ROOM, node("a"), 1, 0),
-        "ours is more urgent": (pod("p", cpu="3", priority=1), node("a"), 0.1, 0),
-        "a gang": (gang("g", 1, cpu="3")[0], node("a"), 0.1, 0),
-        "a node that repels theirs": (pod("p", cpu="3", **TOLERANT), node("a", taints=["a:NoSchedule"]), 0.1, 0),
+        "the last room": (pod("p", cpu="3"), node("a"), 0.1, True),
+        "room to spare": (pod("p", cpu="2"), node("a"), 0.1, False),
+        "the burst is over": (pod("p", cpu="3"), node("a"), 1, False),
+        "ours is more urgent": (pod("p", cpu="3", priority=1), node("a"), 0.1, False),
+        "a gang": (gang("g", 1, cpu="3")[0], node("a"), 0.1, False),
+        "a node that repels theirs": (pod("p", cpu="3", **TOLERANT), node("a", taints=["a:NoSchedule"]), 0.1, False),
     },
 )
-def test_giving_way_to_another_scheduler_s_burst(ours, home, later, seconds):
+def test_giving_way_to_another_scheduler_s_burst(ours, home, later, gives_way):
     core = core_with(home, ours, theirs("first"))
     assert list(outcomes(core).values()) == ["a"]
-    assert core.rivals.patience(parse(ours), "a", 0) == 0
+    assert not core.rivals.go_first(parse(ours), "a", 0)
     see(core, theirs("first", on="elsewhere"))
-    assert core.rivals.patience(parse(ours), "a", later) == seconds
+    assert core.rivals.go_first(parse(ours), "a", later) == gives_way
+
+
+FIRST, NEXT, STUCK = map(theirs, ("first", "next", "stuck"))
+BOUND = theirs("first", on="elsewhere")
+GATED = marked("SchedulingGated", theirs("next", schedulingGates=[{"name": "quota"}]))
 
 
 @cases(
     ("news", "asked_at", "seconds"),
     {
-        "its binding may be on its way": ([(10, theirs("next"))], 13, 5),
-        "it has been bound": ([(10, theirs("next")), (11, theirs("next", on="elsewhere"))], 13, 0),
-        "it fits nowhere": ([(10, theirs("next")), (11, with_verdict(theirs("next")))], 13, 0),
-        "another is still to come": ([(10, theirs("next")), (11, with_verdict(theirs("large")))], 13, 5),
-        "it has been left for long": ([(1, theirs("next"))], 11, 0),
-        "its scheduler has stopped binding": ([(14, theirs("next"))], 16, 0),
+        "a binding just now": ({10: FIRST, 11: BOUND}, 11.1, 1),
+        "a pod that may be on its way": ({10: FIRST, 11: BOUND, 12: NEXT}, 14, 5),
+        "which has been bound": ({9: NEXT, 10: FIRST, 11: BOUND, 12: theirs("next", on="elsewhere")}, 14, 0),
+        "which fits nowhere": ({9: NEXT, 10: FIRST, 11: BOUND, 12: marked("Unschedulable", NEXT)}, 14, 0),
+        "which is gated": ({10: FIRST, 11: BOUND, 12: GATED}, 14, 0),
+        "which was gated": ({9: GATED, 10: FIRST, 11: BOUND, 12: marked("SchedulingGated", NEXT)}, 14, 5),
+        "a backlog that takes long": ({1: FIRST, 2: NEXT, 60: BOUND}, 61, 5),
+        "a pod that later ones have overtaken": ({1: STUCK, 10: FIRST, 11: BOUND}, 12, 0),
+        "and a new one": ({1: STUCK, 9: NEXT, 10: FIRST, 11: BOUND}, 12, 5),
+        "a scheduler that has stopped": ({10: FIRST, 11: BOUND, 16: NEXT}, 17, 0),
     },
 )
-def test_giving_way_lasts_while_the_other_scheduler_has_a_pod_to_answer_for(news, asked_at, seconds):
-    core = core_with(node("a"), LAST_ROOM, theirs("first"))
-    assert outcomes(core) == {"p": "a"}
-    for now, manifest in sorted([(10, theirs("first", on="elsewhere")), *news], key=lambda each: each[0]):
+def test_how_long_a_pod_gives_way(news, asked_at, seconds):
+    core = core_with()
+    for now, manifest in news.items():
         see(core, manifest, now=now)
-    assert core.rivals.patience(parse(LAST_ROOM), "a", asked_at) == seconds
+    assert core.rivals.patience(asked_at) == seconds
+
+
+def test_nobody_waits_for_a_deleted_pod():
+    core = core_with(FIRST, NEXT, BOUND)
+    assert core.rivals.patience(1) == 5
+    core.gone(parse(NEXT), 1)
+    assert core.rivals.patience(1) == 0

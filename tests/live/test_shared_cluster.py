@@ -6,9 +6,12 @@ import time
 from scheduler.kube.writer import CONNECTIONS
 from scheduler.sandbox.processes import wait_for
 from scheduler.testing import node, pod
+from scheduler.testing.storage import claim, storage_class, uses, volume
 from tests.support.cli import configuration
-from tests.support.live import bound_node, node_of, scheduler, settled_condition
+from tests.support.live import bound_node, events_of, node_of, pod_path, scheduler, settled_condition
 from tests.support.proxy import Fault
+
+DISK = "/api/v1/persistentvolumes/disk"
 
 
 def test_a_binding_that_waits_is_checked_again_once_a_rival_has_taken_its_node(plane, proxy):
@@ -27,22 +30,37 @@ def test_a_binding_that_waits_is_checked_again_once_a_rival_has_taken_its_node(p
         assert proxy.count("/ours/binding") == 0
 
 
-def test_the_last_room_is_left_to_a_rival_whose_binding_is_slow(plane):
-    def rival_binds(name, node_name):
-        binding = {"metadata": {"name": name}, "target": {"name": node_name}}
-        plane.request("POST", f"/api/v1/namespaces/default/pods/{name}/binding", binding)
+def rival_binds(plane, name, node_name):
+    plane.request("POST", f"{pod_path(name)}/binding", {"metadata": {"name": name}, "target": {"name": node_name}})
 
-    plane.create([node("a"), pod("probe")])
+
+def amid_a_burst(plane, running, *ours):
+    """The rival has bound one pod, and has yet to answer for `slow`. The claim `data` can have a volume on `a`."""
+    plane.create([node("a"), storage_class(), volume("disk", at="a"), claim("data")])
+    plane.request("PATCH", f"{DISK}/status", {"status": {"phase": "Available"}})
+    plane.create([pod("probe")])
+    bound_node(plane, "probe")
+    plane.create([pod(name, cpu="4", schedulerName="default-scheduler") for name in ("quick", "slow")])
+    rival_binds(plane, "quick", "elsewhere")
+    plane.create(ours)
+    wait_for(lambda: running.metric("scheduler_cache_size", type="pods") == 2 + len(ours), "the decisions")
+
+
+def test_the_last_room_is_left_to_a_rival_whose_binding_is_slow_and_no_volume_is_tied_to_it(plane):
     with scheduler(plane) as running:
-        bound_node(plane, "probe")
-        plane.create([pod(name, cpu="4", schedulerName="default-scheduler") for name in ("quick", "slow")])
-        rival_binds("quick", "elsewhere")
-        plane.create([pod("ours", cpu="4")])
-        wait_for(lambda: running.metric("scheduler_cache_size", type="pods") == 3, "the decision")
+        amid_a_burst(plane, running, pod("ours", cpu="4", volumes=uses("data")))
         time.sleep(1.5)
-        rival_binds("slow", "a")
+        rival_binds(plane, "slow", "a")
         wait_for(lambda: settled_condition(plane, "ours")["reason"] == "Unschedulable", "it to be turned back")
-        assert node_of(plane, "ours") is None
+        assert "claimRef" not in plane.request("GET", DISK)["spec"]
+
+
+def test_pods_go_ahead_at_their_first_attempt_when_the_rival_never_answers(plane):
+    with scheduler(plane) as running:
+        amid_a_burst(plane, running, pod("plain", cpu="1"), pod("db", cpu="1", volumes=uses("data")))
+        assert bound_node(plane, "plain") == "a"
+        wait_for(lambda: "claimRef" in plane.request("GET", DISK)["spec"], "the volume to be taken")
+        assert not events_of(plane, "db", "FailedScheduling")
 
 
 def test_nothing_is_placed_while_our_own_binding_goes_unseen_and_the_watch_is_replaced(plane, proxy):
