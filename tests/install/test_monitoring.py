@@ -125,15 +125,16 @@ def test_each_alert_has_its_fault_and_each_panel_its_series(plane, proxy, tmp_pa
             plane.create([pod("unseen")])
             wait_for(lambda: not binding.times, "the binding to be on its way")
             proxy.blind = True
-            proxy.faults.append(Fault("GET /api/v1/pods?limit", hold=(relist := threading.Event())))
+            proxy.faults.append(relist := Fault("GET /api/v1/pods?limit", hold=threading.Event()))
             binding.hold.set()
             rise()
+            wait_for(lambda: not relist.times, "it to give up the watch")  # which would otherwise recover
             proxy.blind = False
 
             rise = expect("BerthStalled")
             plane.create([node("roomy", cpu="16")])  # which wakes the huge pod, while deciding waits for the list
             rise()
-            relist.set()
+            relist.hold.set()
             wait_for(lambda: "BerthStalled" not in active(), "the alert to clear")
 
             rise = expect("BerthNoMetrics", "BerthReplicaDown")
