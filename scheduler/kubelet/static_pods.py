@@ -58,7 +58,8 @@ class StaticPods:
         self._manifests = {key: kept for key, kept in self._manifests.items() if key[0] != "file" or key[1] in names}
         for name in sorted(names):
             try:
-                self._accept("file", name, files.read(name, _MAX_BYTES))
+                if data := files.read(name, _MAX_BYTES):  # a file is empty for a moment while it is saved
+                    self._accept("file", name, data)
             except InputError as error:
                 self._note(name, str(error))
 

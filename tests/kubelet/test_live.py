@@ -103,6 +103,12 @@ def test_mirror_pods_follow_a_folder_and_a_url_and_outlive_a_bad_edit(plane, tmp
             for image in ("web:1", "web:2"):
                 save(folder / "web.json", pod("web", image=image))
                 wait_for(lambda i=image: images() == {"web-hollow": i, "remote-hollow": "example.com/app:1"}, image, 20)
+            (folder / "web.json").write_text("")
+            save(folder / "late.json", pod("late"))
+            wait_for(lambda: "late-hollow" in images(), "the folder to be read again", 20)
+            assert "web-hollow" in images()
+            (folder / "late.json").unlink()
+            wait_for(lambda: "late-hollow" not in states(plane), "its removal", 20)
             (folder / "web.json").write_text("{")
             (tmp_path / "served.json").unlink()
             wait_for(lambda: "--manifest-url: 404" in (tmp_path / "kubelet.log").read_text(), "the complaint")
