@@ -1,6 +1,7 @@
 """A loopback proxy in front of the real API server, which a test can make fail."""
 
 import asyncio
+import socket
 import ssl
 import threading
 from contextlib import contextmanager, suppress
@@ -8,8 +9,6 @@ from dataclasses import dataclass
 
 import aiohttp
 from aiohttp import web
-
-from scheduler.sandbox.processes import free_ports
 
 
 @dataclass
@@ -79,12 +78,12 @@ class Proxy:
         url = self._plane.server + request.raw_path
         return await self.session.request(request.method, url, data=body or None, headers=headers, ssl=self._tls)
 
-    async def start(self, port):
+    async def start(self, listener):
         self.loop = asyncio.get_running_loop()
         self.session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
         self.runner = web.ServerRunner(web.Server(self.handle, handler_cancellation=True), shutdown_timeout=0.05)
         await self.runner.setup()
-        await web.TCPSite(self.runner, "127.0.0.1", port).start()
+        await web.SockSite(self.runner, listener).start()
 
     async def stop(self):
         await self.runner.cleanup()
@@ -93,11 +92,11 @@ class Proxy:
 
 @contextmanager
 def proxy_to(plane):
-    (port,) = free_ports(1)
-    proxy, loop = Proxy(plane, port), asyncio.new_event_loop()
+    listener = socket.create_server(("127.0.0.1", 0))
+    proxy, loop = Proxy(plane, listener.getsockname()[1]), asyncio.new_event_loop()
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()
-    asyncio.run_coroutine_threadsafe(proxy.start(port), loop).result()
+    asyncio.run_coroutine_threadsafe(proxy.start(listener), loop).result()
     try:
         yield proxy
     finally:
