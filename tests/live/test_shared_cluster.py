@@ -8,7 +8,7 @@ from scheduler.sandbox.processes import wait_for
 from scheduler.testing import node, pod
 from scheduler.testing.storage import claim, storage_class, uses, volume
 from tests.support.cli import configuration
-from tests.support.live import bound_node, events_of, node_of, pod_path, scheduler, settled_condition
+from tests.support.live import bind_pod, bound_node, events_of, node_of, scheduler, settled_condition
 from tests.support.proxy import Fault
 
 DISK = "/api/v1/persistentvolumes/disk"
@@ -30,10 +30,6 @@ def test_a_binding_that_waits_is_checked_again_once_a_rival_has_taken_its_node(p
         assert proxy.count("/ours/binding") == 0
 
 
-def rival_binds(plane, name, node_name):
-    plane.request("POST", f"{pod_path(name)}/binding", {"metadata": {"name": name}, "target": {"name": node_name}})
-
-
 def amid_a_burst(plane, running, *ours):
     """The rival has bound one pod, and has yet to answer for `slow`. The claim `data` can have a volume on `a`."""
     plane.create([node("a"), storage_class(), volume("disk", at="a"), claim("data")])
@@ -41,7 +37,7 @@ def amid_a_burst(plane, running, *ours):
     plane.create([pod("probe")])
     bound_node(plane, "probe")
     plane.create([pod(name, cpu="4", schedulerName="default-scheduler") for name in ("quick", "slow")])
-    rival_binds(plane, "quick", "elsewhere")
+    bind_pod(plane, "quick", "elsewhere")
     plane.create(ours)
     wait_for(lambda: running.metric("scheduler_cache_size", type="pods") == 2 + len(ours), "the decisions")
 
@@ -50,7 +46,7 @@ def test_the_last_room_is_left_to_a_rival_whose_binding_is_slow_and_no_volume_is
     with scheduler(plane) as running:
         amid_a_burst(plane, running, pod("ours", cpu="4", volumes=uses("data")))
         time.sleep(1.5)
-        rival_binds(plane, "slow", "a")
+        bind_pod(plane, "slow", "a")
         wait_for(lambda: settled_condition(plane, "ours")["reason"] == "Unschedulable", "it to be turned back")
         assert "claimRef" not in plane.request("GET", DISK)["spec"]
 

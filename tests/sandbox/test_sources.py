@@ -10,7 +10,7 @@ from scheduler.testing import namespace, node, pod, pod_term
 from tests.support.chart import CHART, tool
 from tests.support.cli import BERTH, ROOT, berth, enabling, save
 from tests.support.core import required
-from tests.support.live import delete_pod, pod_path
+from tests.support.live import bind_pod, delete_pod, pod_path
 from tests.support.sandbox import sandbox
 from tests.support.tables import cases
 
@@ -32,11 +32,7 @@ def test_sync_follows_the_source_and_nothing_writes_to_it(plane, proxy, tmp_path
         assert "hunter" not in json.dumps(box.export())
         plane.create([pod("new", cpu="2")])
         wait_for(lambda: placements(box).get("new") == "a", "our own choice")
-        plane.request(
-            "POST",
-            "/api/v1/namespaces/default/pods/new/binding",
-            {"metadata": {"name": "new"}, "target": {"name": "b"}},
-        )
+        bind_pod(plane, "new", "b")
         plane.request("PATCH", f"{pod_path('old')}/status", {"status": {"phase": "Succeeded"}})
         wait_for(lambda: box.pod("old")["status"]["phase"] == "Succeeded", "its end", 20)
         delete_pod(plane, "old")
@@ -103,9 +99,7 @@ def test_a_recording_replays_with_our_own_choices(plane, tmp_path):
         wait_for(lambda: path.exists() and path.read_text(), "the first lines")
         plane.create([with_secret(pod("gone", cpu="3")), pod("p", cpu="2")])
         delete_pod(plane, "gone")
-        plane.request(
-            "POST", "/api/v1/namespaces/default/pods/p/binding", {"metadata": {"name": "p"}, "target": {"name": "b"}}
-        )
+        bind_pod(plane, "p", "b")
         wait_for(lambda: '"nodeName":"b"' in path.read_text(), "the last line")
         recorder.send_signal(signal.SIGINT)
         assert recorder.wait(20) == 0

@@ -111,6 +111,11 @@ def events_of(plane, name, reason):
     return plane.request("GET", f"/api/v1/events?fieldSelector=involvedObject.name={name},reason={reason}")["items"]
 
 
+def bind_pod(plane, name, node_name):
+    """As another scheduler would."""
+    plane.request("POST", f"{pod_path(name)}/binding", {"metadata": {"name": name}, "target": {"name": node_name}})
+
+
 def delete_pod(plane, name, namespace="default"):
     plane.request("DELETE", f"{pod_path(name, namespace)}?gracePeriodSeconds=0")
 
